@@ -104,6 +104,8 @@ class _Scheduler:
             if free > now:
                 now = free
             launch = max(now, running.earliest(task)) if task in repeats else now
+            if launch >= next_arrival:  # A retry keeps no slot for itself while the attempt before it runs.
+                return next_arrival
             launched.append(launch)
             heapreplace(slots, (launch + running.durations[task], until))
         return now

@@ -6,9 +6,12 @@ import pytest
 
 import obsdk
 import obsdk_diagnose
+from obsdk_diagnose._replay import replay
+from obsdk_diagnose._workload import Workload
 from support import batch, cli, cli_json
 from support.batch import Stage
 from support.logs import DEMO
+from support.tables import MS, T0, add_span, trace_of
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -59,3 +62,19 @@ def test_a_long_task_that_starts_late_is_priced_though_it_is_only_half_the_work(
     (finding,) = trace.analyze().applications[0].findings
     assert finding.kind == "skew"
     assert finding.saving_s == pytest.approx((batch.length_ms(stages, 2) - sum(stages[0].tasks) / 2) / 10, abs=0.01)
+
+
+def test_a_retry_waits_its_turn_behind_a_stage_that_came_meanwhile():
+    def build(app):
+        app.add("process", id="worker", role="driver", slots=2, start_ns=T0)
+        add_span(app, "stage:0", None, 0, 3010)
+        add_span(app, "stage:1", None, 100, 3000)
+        tasks = [(0, 0, 0, 1000, "failed"), (1, 0, 100, 3000, "succeeded"), (1, 1, 1000, 2000, "succeeded")]
+        for number, (stage, partition, start, end, status) in enumerate([*tasks, (0, 0, 2000, 3010, "succeeded")]):
+            add_span(app, f"task:{number}", f"stage:{stage}", start, end, process_id="worker", status=status)
+            app.add("task", span_id=f"task:{number}", partition=partition)
+
+    (app,) = trace_of(build).applications
+    app.analyze()
+    outcome = replay(Workload(app))
+    assert {stage.key: (end - T0) // MS for stage, end in outcome.ends.items()} == {"0": 3010, "1": 3000}
