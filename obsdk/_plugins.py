@@ -1,8 +1,10 @@
 """Find extensions and call their hooks. Every load and command has a manager of its own."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
-from importlib.metadata import entry_points
+from functools import lru_cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import pluggy
@@ -21,6 +23,19 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
 
 
+def _state(directory: str) -> tuple[str, int | None]:
+    try:
+        return directory, os.stat(directory or ".").st_mtime_ns
+    except (OSError, ValueError):
+        return directory, None
+
+
+@lru_cache(maxsize=1)
+def _installed(_path: tuple[tuple[str, int | None], ...]) -> list[EntryPoint]:
+    """Finding them reads every package's metadata, so it is repeated only once `sys.path` or its folders change."""
+    return sorted(entry_points(group="obsdk"), key=lambda entry: entry.name, reverse=True)
+
+
 class Plugins:
     """The installed extensions, and any given ones. A broken one costs a warning."""
 
@@ -28,7 +43,7 @@ class Plugins:
         self.warnings: list[str] = []
         self.manager = pluggy.PluginManager("obsdk")
         self.manager.add_hookspecs(_hookspecs)
-        for entry in sorted(entry_points(group="obsdk"), key=lambda entry: entry.name, reverse=True):
+        for entry in _installed(tuple(map(_state, sys.path))):
             if self.manager.has_plugin(entry.name):
                 continue
             try:

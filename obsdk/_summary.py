@@ -18,7 +18,8 @@ _CATEGORY_LABELS = {
 }
 
 
-def summarise(app: Application) -> ApplicationReport:
+def summarise(app: Application, *, brief: bool = False) -> ApplicationReport:
+    """`brief` is enough for a headline: it leaves out a path through stages, which can have a million pieces."""
     cores, busy_ratio = _capacity(app)
     counts, run_time_ms = _counts(app)
     return ApplicationReport(
@@ -35,8 +36,8 @@ def summarise(app: Application) -> ApplicationReport:
         busy_ratio=busy_ratio,
         counts=counts,
         task_run_time_ms=run_time_ms,
-        time_went=_time_went(app),
-        critical_path=_critical_path(app),
+        time_went=[] if brief else _time_went(app),
+        critical_path=[] if brief and counts.stage_attempts else _critical_path(app),
         findings=app.findings,
         checked=list(dict.fromkeys(app.checked)),
         cannot_see=list(dict.fromkeys(app.cannot_see)),

@@ -96,7 +96,7 @@ class Annotations:
     def _add_run(self) -> None:
         app = self._app
         self.attributes[app.ROOT] |= self.values(
-            {"obsdk.verdict": headline(summarise(app)), "obsdk.gaps": len(app.gaps)}
+            {"obsdk.verdict": headline(summarise(app, brief=True)), "obsdk.gaps": len(app.gaps)}
         )
         for gap in app.gaps:
             facts = {f"obsdk.gap.{name}": value for name, value in gap.model_dump().items()}

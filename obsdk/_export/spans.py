@@ -18,6 +18,7 @@ from obsdk._model.tables import TASK
 FORWARD_LINKS = 100
 """The most links from one trace to those that go on from it. Each of those always links back."""
 _IDS = """select unnest(from_json(?, '["VARCHAR"]'))"""
+_FEWEST_FETCHED, _MOST_FETCHES = 80_000, 10  # A fetch holds a kilobyte a span, and each one scans the tables.
 _COUNT_BYTES = 8  # A span is measured before its count of omitted tasks is known.
 _COLUMNS = {
     "obsdk.kind": "s.kind",
@@ -38,7 +39,7 @@ _COLUMNS = {
 
 
 class ApplicationSpans:
-    """Call `plan`, then iterate. Rows are streamed, so no other query may run on the application meanwhile."""
+    """Call `plan`, then iterate."""
 
     def __init__(self, app: Application, parent: Parent | None, value_length: int) -> None:
         self._app, self._parent = app, parent
@@ -113,10 +114,10 @@ class ApplicationSpans:
 
     def _spans(self, ids: Iterable[str] | None) -> Iterator[Spans]:
         annotated = self._notes.attributes.keys() | self._notes.events.keys() | self._links.keys()
-        for rows in self._rows(ids):
-            block, parents, labels, starts, ends, own, *columns = zip(*rows, strict=True)
+        for table in self._blocks(ids):
+            block, parents, labels, starts, ends, own, *columns = table
             if self.layout.parts is None:
-                trace_ids = [self._trace_id(self._main)] * len(rows)
+                trace_ids = [self._trace_id(self._main)] * len(block)
                 parent_ids = {parent: self._parent_id(self._main, parent) for parent in set(parents)}
                 above = [parent_ids[parent] for parent in parents]
             else:
@@ -125,38 +126,40 @@ class ApplicationSpans:
                 family = zip(parts, block, parents, strict=True)
                 above = [self._parent_id(part, None if id == part.top else parent) for part, id, parent in family]
             details = [
-                self._details(row) if facts or id in annotated else None
-                for row, id, facts in zip(rows, block, own, strict=True)
+                self._details([column[row] for column in table]) if own[row] or id in annotated else None
+                for row, id in enumerate(block)
             ]
             attributes = dict(zip(_COLUMNS, columns, strict=True)) | {"obsdk.id": block}
             yield Spans(trace_ids, self._span_ids(block), above, labels, starts, ends, details, attributes)
 
-    def _rows(self, ids: Iterable[str] | None) -> Iterator[list[tuple[Any, ...]]]:
-        selected = [self._cut_in_sql(name, expression) for name, expression in _COLUMNS.items()]
-        only = "" if ids is None else f"where s.id in ({_IDS})"
-        self._app._store.settle()
-        cursor = self._app._store.connection.execute(
-            f"""select s.id, s.parent, s.label, s.begin_ns, s.finish_ns,
-                    case when s.attributes is not null or s.error is not null or s.status = 'failed' then struct_pack(
-                        s.attributes, s.error, s.stack_trace, failed := s.status = 'failed') end,
-                    {", ".join(selected)}
-                from ({drawable_spans(self._app)}) s
-                left join task on task.span_id = s.id
-                left join process p on p.id = s.process_id
-                left join thread t on t.id = s.thread_id
-                left join (select span_id, sum(end_ns - start_ns)::bigint as ns from critical_path group by 1) c
-                    on c.span_id = s.id and s.kind = 'task'
-                {only}""",
-            [] if ids is None else [_listed(ids)],
-        )
-        while rows := cursor.fetchmany(SPANS_AT_ONCE):
-            yield rows
+    def _blocks(self, ids: Iterable[str] | None) -> Iterator[list[list[Any]]]:
+        """Spans as lists of columns. DuckDB gives arrays three times as fast as rows, but only a whole result's."""
+        selected = [f'{self._cut_in_sql(name, expression)} as "{name}"' for name, expression in _COLUMNS.items()]
+        query = f"""
+            select s.id, s.parent, s.label, s.begin_ns, s.finish_ns,
+                case when s.attributes is not null or s.error is not null or s.status = 'failed' then struct_pack(
+                    s.attributes, s.error, s.stack_trace, failed := s.status = 'failed') end as own,
+                {", ".join(selected)}
+            from ({drawable_spans(self._app)}) s
+            left join task on task.span_id = s.id
+            left join process p on p.id = s.process_id
+            left join thread t on t.id = s.thread_id
+            left join (select span_id, sum(end_ns - start_ns)::bigint as ns from critical_path group by 1) c
+                on c.span_id = s.id and s.kind = 'task'
+            where s.position >= ? and s.position < ? {"" if ids is None else f"and s.id in ({_IDS})"}"""
+        chosen = [] if ids is None else [_listed(ids)]
+        ((count,),) = self._app.sql("select max(rowid) + 1 from span")
+        step = max(_FEWEST_FETCHED, count // _MOST_FETCHES + 1)
+        for first in range(0, count, step):
+            arrays = self._app._store.connection.execute(query, [first, first + step, *chosen]).fetchnumpy()
+            for start in range(0, len(arrays["id"]), SPANS_AT_ONCE):
+                yield [array[start : start + SPANS_AT_ONCE].tolist() for array in arrays.values()]
 
     def _cut_in_sql(self, name: str, expression: str) -> str:
         is_free_text = name in ("obsdk.key", "obsdk.process", "host.name", "thread.name")
         return f"left({expression}, {self._value_length})" if is_free_text else expression
 
-    def _details(self, row: tuple[Any, ...]) -> Details:
+    def _details(self, row: list[Any]) -> Details:
         notes, id, end_ns, facts = self._notes, row[0], row[4], row[5] or {}
         own = msgspec.json.decode(facts.get("attributes") or "{}")
         attributes = (notes.values(own) if isinstance(own, dict) else {}) | notes.attributes.get(id, {})

@@ -10,12 +10,12 @@ _NUMBERED = "('query', 'job', 'stage', 'micro_batch', 'checkpoint')"
 
 
 def drawable_spans(app: Application) -> str:
-    """A query for `span`'s columns, plus `parent`, `label`, `begin_ns`, `finish_ns`, `open` and `time_unknown`.
+    """A query for `span`, plus `position`, `parent`, `label`, `begin_ns`, `finish_ns`, `open` and `time_unknown`.
 
     An open span lasts until the last known time. One that lacks a time has no length, rather than a made-up one.
     """
     return f"""
-        select s.*,
+        select s.*, s.rowid as position,
             case when s.id = '{app.ROOT}' then null else coalesce(p.id, '{app.ROOT}') end as parent,
             left(case
                 when coalesce(s.name, '') = '' then concat_ws(' ', replace(coalesce(s.kind, s.id), '_', '-'), s.key)

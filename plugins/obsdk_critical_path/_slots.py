@@ -33,8 +33,8 @@ with attempt as (
               union all select least(busy_until, end_ns), -1 from unsized))
 ), ranked as (
     select id, pool, start_ns, if(pool = '', (select slots from peak), slots) as slots,
-           row_number() over (partition by pool order by start_ns, position) as launch,
-           row_number() over (partition by pool order by end_ns, position) as finish
+           row_number() over (order by pool, start_ns, position) as launch,
+           row_number() over (order by pool, end_ns, position) as finish
     from attempt
 )
 select t.id, nullif(t.pool, ''), t.slots, if(before.launch < t.launch, before.id, null)
