@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 
 from _measure import OBSDK, cost, report
+from support.storm_workers import write_worker
 
 SECOND = 10**9
 PARSE_ONLY = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
@@ -56,6 +57,16 @@ def one_window(log: Path) -> float:
     return time.perf_counter() - began
 
 
+def capture_peak_mb(directory: Path, hours: int) -> float:
+    """Follow a capture of Storm workers that are read every second, and replaced every hour."""
+    directory.mkdir()
+    for hour in range(hours):
+        for task in range(1, 4):
+            start = 1_800_000_000 + 3600 * hour
+            write_worker(directory, 4 * hour + task, range(start, start + 3601), task=task)
+    return cost([OBSDK, "watch", directory, "--window", "60s", "--json"]).peak_mb
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=10, help="length of the short run, at 20,000 records a second")
@@ -79,6 +90,9 @@ def main() -> None:
         peaks = [max(run.peak_mb for run in runs[log]) for log in (short, long)]
         report("watch, peak MB", peaks[1])
         report("watch, peak memory of a run ten times as long, as a ratio", peaks[1] / peaks[0], at_most=1.1)
+
+        peaks = [capture_peak_mb(Path(directory, f"{hours} hours"), hours) for hours in (2, 20)]
+        report("watch, the same for a capture, of 2 and of 20 hours", peaks[1] / peaks[0], at_most=1.1)
 
         wide = write_log(Path(directory, "wide.jsonl"), second_of_records(1000, 100_000, Random(2)), 1)
         seconds = statistics.median(one_window(wide) for _ in range(options.pairs))

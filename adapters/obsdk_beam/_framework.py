@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import obsdk
@@ -30,7 +31,14 @@ def framework() -> obsdk.Framework:
         java=[_JAVA],
         marker_class=_PIPELINE,
         recognise=lambda run: any(map(_uses_beam, run.command)),
+        follow=_follow,
     )
+
+
+def _follow(source: "obsdk.LiveSource") -> "Iterator[obsdk.Update] | None":
+    from obsdk_beam._follow import follow
+
+    return follow(source)
 
 
 def recorder() -> obsdk.Recorder:

@@ -16,7 +16,7 @@ _COLD_CLASSES = 20
 _SAME_REPORT_NS = 20_000_000
 
 
-class _Report(msgspec.Struct):
+class Report(msgspec.Struct):
     thread: Count
     thread_name: str
     steps: list[tuple[str, Count, Count, Count, Count]]
@@ -54,7 +54,7 @@ def interpret(logs: Sequence[obsdk.ProcessLog], loader: obsdk.Loader) -> None:
 
 def _stretches(log: obsdk.ProcessLog) -> Iterator[_Stretch]:
     counted = [(record.time_ns, record.classes) for record in log.records if record.classes is not None]
-    for record, report in decoded(log, "beam.steps", _Report):
+    for record, report in decoded(log, "beam.steps", Report):
         for step, container, first, last, sampled in report.steps:
             start, end = record.time_ns - first, record.time_ns - last
             before = bisect_right(counted, (start + _SAME_REPORT_NS, 0))

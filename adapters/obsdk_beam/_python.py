@@ -23,12 +23,12 @@ class _Step(msgspec.Struct):
     outputs: list[str]
 
 
-class _Descriptor(msgspec.Struct):
+class Descriptor(msgspec.Struct):
     stage: str
     transforms: list[_Step]
 
 
-class _Bundle(msgspec.Struct):
+class Bundle(msgspec.Struct):
     bundle: str
     stage: str = ""
     error: str | None = None
@@ -111,16 +111,16 @@ def _jobs(app: obsdk.Application, logs: list[obsdk.ProcessLog]) -> list[int]:
 
 
 def _bundles(app: obsdk.Application, log: obsdk.ProcessLog, jobs: list[int], stages: dict[str, _Stage]) -> None:
-    descriptors = {d.stage: d.transforms for _, d in decoded(log, "beam.stage", _Descriptor)}
-    ends = {(end.stage, end.bundle): (record, end) for record, end in decoded(log, "beam.bundle_end", _Bundle)}
-    for start, bundle in decoded(log, "beam.bundle_start", _Bundle):
+    descriptors = {d.stage: d.transforms for _, d in decoded(log, "beam.stage", Descriptor)}
+    ends = {(end.stage, end.bundle): (record, end) for record, end in decoded(log, "beam.bundle_end", Bundle)}
+    for start, bundle in decoded(log, "beam.bundle_start", Bundle):
         if (steps := descriptors.get(bundle.stage)) is None:
             log.add_gap("stage_unknown", "a bundle's stage is not described, so it is left out", "add every part of it")
             continue
         job = max(sum(begin <= start.time_ns for begin in jobs) - 1, 0)
         # Runners number a stage anew for each worker, so it is known by its transforms.
         digest = hashlib.sha256("\n".join([str(job), *sorted(step.name for step in steps)]).encode()).hexdigest()[:8]
-        stage = stages.setdefault(digest, _Stage(digest, f"job:{job}", _in_order(steps)))
+        stage = stages.setdefault(digest, _Stage(digest, f"job:{job}", in_order(steps)))
         id = f"task:{digest}.{stage.bundles}"
         record, end = ends.get((bundle.stage, bundle.bundle), (None, bundle))
         app.add(
@@ -146,7 +146,7 @@ def _bundles(app: obsdk.Application, log: obsdk.ProcessLog, jobs: list[int], sta
                 stage.own_ns.setdefault(step, Counter())[id] = milliseconds * 1_000_000
 
 
-def _in_order(steps: list[_Step]) -> list[_Step]:
+def in_order(steps: list[_Step]) -> list[_Step]:
     """Producers before their consumers."""
     ordered: list[_Step] = []
     waiting = sorted(steps, key=lambda step: step.id)
@@ -156,6 +156,12 @@ def _in_order(steps: list[_Step]) -> list[_Step]:
         waiting.remove(ready)
         ordered.append(ready)
     return ordered
+
+
+def stage_name(steps: list[_Step]) -> str:
+    # A port is where the runner hands data over, and has a name of the runner's.
+    name = _names.stage(step.name for step in steps if step.urn not in _PORTS)
+    return name or _names.stage(step.name for step in steps)
 
 
 def _write_stage(app: obsdk.Application, stage: _Stage) -> None:
@@ -173,9 +179,7 @@ def _write_stage(app: obsdk.Application, stage: _Stage) -> None:
         )
         for step in stage.steps
     ]
-    # A port is where the runner hands data over, and has a name of the runner's.
-    name = _names.stage(step.name for step in stage.steps if step.urn not in _PORTS)
-    name = name or _names.stage(step.name for step in stage.steps)
+    name = stage_name(stage.steps)
     app.add("span", id=f"stage:{stage.id}", parent_id=stage.job, kind="stage", name=name, key=stage.id, attempt=0)
     _model.write_transforms(app, f"stage:{stage.id}", transforms)
 

@@ -1,9 +1,17 @@
 """How Hadoop's JVMs are captured, and how its logs are known."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import obsdk
 from obsdk_hadoop import _launch
+
+
+def _follow(source: "obsdk.LiveSource") -> "Iterator[obsdk.Update] | None":
+    from obsdk_hadoop._follow import follow
+
+    return follow(source)
+
 
 FRAMEWORK = obsdk.Framework(
     name="hadoop",
@@ -30,4 +38,5 @@ FRAMEWORK = obsdk.Framework(
     find_jars=_launch.find_jars,
     inject=_launch.inject,
     setup=_launch.setup,
+    follow=_follow,
 )

@@ -6,6 +6,15 @@ from dataclasses import dataclass, field
 ATTEMPT_ID = re.compile(r"attempt_((?:local)?\d{1,20}_\d{1,9})_([mr])_(\d{1,9})_(\d{1,9})")
 JOB_ID = re.compile(r"job_(?:local)?\d{1,20}_\d{1,9}")
 STAGES = {"m": "map", "r": "reduce"}
+JOB_STATES = {"SUCCEEDED": "succeeded", "FAILED": "failed", "ERROR": "failed", "KILLED": "cancelled"}
+# An attempt's time stops at the first of a pair; the second only waits for its container to exit.
+ATTEMPT_STATES = {
+    "SUCCESS_FINISHING_CONTAINER": "succeeded",
+    "SUCCEEDED": "succeeded",
+    "FAIL_FINISHING_CONTAINER": "failed",
+    "FAILED": "failed",
+    "KILLED": "killed",
+}
 
 _EXCEPTION = re.compile(r"^(?:.*?: |Caused by: )??((?:[a-z_$][\w$]*\.)+[\w$]*(?:Exception|Error)\b.*)$", re.M)
 

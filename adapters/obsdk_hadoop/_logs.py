@@ -9,21 +9,12 @@ import msgspec
 
 import obsdk
 from obsdk_hadoop import _counters
-from obsdk_hadoop._job import Attempt, Job, Master
+from obsdk_hadoop._job import ATTEMPT_STATES, JOB_STATES, Attempt, Job, Master
 from obsdk_hadoop._rules import RULES
 from obsdk_hadoop._tables import write
 
 _ANY_ID = re.compile(r"\b(?:job|task|attempt|appattempt|application)_((?:local)?\d{1,20}_\d{1,9})(?!\d)")
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d{1,20}_\d{1,9})_\d+_\d+")
-_JOB_STATES = {"SUCCEEDED": "succeeded", "FAILED": "failed", "ERROR": "failed", "KILLED": "cancelled"}
-# An attempt's time stops at the first of a pair; the second only waits for its container to exit.
-_ATTEMPT_STATES = {
-    "SUCCESS_FINISHING_CONTAINER": "succeeded",
-    "SUCCEEDED": "succeeded",
-    "FAIL_FINISHING_CONTAINER": "failed",
-    "FAILED": "failed",
-    "KILLED": "killed",
-}
 
 
 class _Container(msgspec.Struct):
@@ -146,7 +137,7 @@ class _LogReader:
 
     def _on_outcome(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         job = self._job
-        job.status = job.status or _JOB_STATES.get(match["state"] or "SUCCEEDED", "failed")
+        job.status = job.status or JOB_STATES.get(match["state"] or "SUCCEEDED", "failed")
         job.end = job.end or record.time_ns
         job.diagnostics = job.diagnostics or match["why"]
 
@@ -173,7 +164,7 @@ class _LogReader:
         job = self._job
         if match["state"] == "SETUP":
             job.launched = job.launched or record.time_ns
-        elif status := _JOB_STATES.get(match["state"]):
+        elif status := JOB_STATES.get(match["state"]):
             job.status, job.end = status, record.time_ns
 
     def _on_launched(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
@@ -190,7 +181,7 @@ class _LogReader:
         if match["old"] == "NEW":
             attempt.speculative = (attempt.stage, attempt.partition) in self._speculating
             self._speculating.discard((attempt.stage, attempt.partition))
-        status = _ATTEMPT_STATES.get(match["state"])
+        status = ATTEMPT_STATES.get(match["state"])
         if status and not (status == attempt.status and attempt.judged):
             if not attempt.judged:
                 attempt.status = None
@@ -263,3 +254,5 @@ class _LogReader:
 
     def _on_known(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         """The line only names the job."""
+
+    _on_local_end = _on_known

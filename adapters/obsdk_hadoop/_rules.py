@@ -60,6 +60,7 @@ RULES = (
     LogRule("done", rf"^Task '{_ATTEMPT}' done\.", _TASK, hint="attempt_"),
     LogRule("counters", rf"^Final Counters for {_ATTEMPT}", _TASK),
     LogRule("known", rf"^Task[: ]{_ATTEMPT} is (?:done\.|allowed to commit)", _TASK),
-    LogRule("known", rf"^(?:Finishing task: |Task ){_ATTEMPT}", _LOCAL),
+    LogRule("local_end", rf"^Finishing task: {_ATTEMPT}", _LOCAL),
+    LogRule("known", rf"^Task {_ATTEMPT}", _LOCAL),
     LogRule("known", r"^Not generating HistoryFinish|^Recovered output|^Previous Task Attempt", _ATTEMPT_IMPL),
 )

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import obsdk
@@ -78,6 +79,12 @@ Then give `obsdk analyze` every process's capture, or its `kubectl logs`, in one
 """)
 
 
+def _follow(source: "obsdk.LiveSource") -> "Iterator[obsdk.Update] | None":
+    from obsdk_kafka._follow import follow
+
+    return follow(source)
+
+
 KAFKA = obsdk.Framework(
     name="kafka",
     loggers=[f"{package}.{name}" for package, names in _LOGGERS.items() for name in names.split()],
@@ -92,4 +99,5 @@ KAFKA = obsdk.Framework(
     recognise=lambda run: _launcher(run) is not None,
     find_jars=_jars,
     setup=_setup,
+    follow=_follow,
 )

@@ -109,7 +109,7 @@ class _Reader:
         self._conclude(logs)
 
     def _read(self, line: Line) -> None:
-        if line.record.event == "kafka.client" or line.message.startswith("ConsumerConfig values"):
+        if _members.lists_settings(line):
             self._members.configure(line)
         elif version := _VERSION.match(line.message):
             self._app.version = self._app.version or version[1]

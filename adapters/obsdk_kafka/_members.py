@@ -39,6 +39,19 @@ WORDING: "Wording[Members]" = Wording(
 )
 
 
+def lists_settings(line: Line) -> bool:
+    return line.record.event == "kafka.client" or line.message.startswith("ConsumerConfig values")
+
+
+def consumer_settings(line: Line) -> dict[str, str] | None:
+    """The few settings that matter, from the list that a group's new consumer logs or gives its reporter."""
+    if not lists_settings(line):
+        return None
+    given = line.record.data if line.record.event else dict(_SETTING.findall(line.message))
+    settings = {name: str(value) for name, value in given.items()} if isinstance(given, dict) else {}
+    return settings if settings.get("group.id", "null") != "null" and "client.id" in settings else None
+
+
 class Members:
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
@@ -58,10 +71,7 @@ class Members:
         return WORDING.read(self, line, line.message[context.end() :])
 
     def configure(self, line: Line) -> None:
-        """Take the few settings that matter from the list that a new consumer logs, or gives its reporter."""
-        given = line.record.data if line.record.event else dict(_SETTING.findall(line.message))
-        settings = {name: str(value) for name, value in given.items()} if isinstance(given, dict) else {}
-        if settings.get("group.id", "null") != "null" and "client.id" in settings:
+        if settings := consumer_settings(line):
             group = self._groups.seen(settings["group.id"], line.time_ns)
             member = group.member(line.process_id, settings["client.id"])
             member.settings |= settings

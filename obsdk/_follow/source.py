@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 
 from obsdk._errors import InputError
 from obsdk._follow.records import Update
@@ -13,6 +13,9 @@ from obsdk._follow.tail import Tail
 from obsdk._follow.window import Pattern
 from obsdk._plugins import Plugins, debugging, describe
 from obsdk._redact import redact
+
+if TYPE_CHECKING:
+    from obsdk._capture.log import LogRecord, ProcessLog
 
 _HEAD_BYTES = 1 << 16
 _FINGERPRINT_BYTES = 256
@@ -80,13 +83,17 @@ class LiveSource:
 
         A file keeps its place when it is renamed. The source's own file is also followed through a rotation.
         """
+        return self.block(path).split(b"\n")[:-1]
+
+    def block(self, path: Path | None = None) -> bytes:
+        """What `lines` would give, in one piece and with each line's ending, for a parser that takes many at once."""
         if path is None or path == self.path:
-            return self._own_lines()
+            return self._own_block()
         try:
             with path.open("rb") as file:
-                return self._tail(file).lines(file, finished=self.once)
+                return self._tail(file).block(file, finished=self.once)
         except FileNotFoundError:
-            return []
+            return b""
 
     def tell(self) -> int | None:
         """The byte after the last line given from the source's own file; None if it is compressed."""
@@ -96,6 +103,24 @@ class LiveSource:
         """Go on from where `tell` said."""
         file = self._open()
         self._tails[os.fstat(file.fileno()).st_ino] = (b"", Tail(self.name, position))
+
+    def frameworks(self) -> set[str]:
+        """The frameworks that its capture files name; none if it is no capture, or nothing is written yet."""
+        from obsdk._follow.capture import logs_in
+
+        return {name for file in self.files()[:50] for log in logs_in(self, file) for name in log.frameworks}
+
+    def follow_capture(
+        self, reader_for: "Callable[[ProcessLog], Callable[[LogRecord], Update | None]]"
+    ) -> Iterator[Update]:
+        """Follow it as a capture. Each process gets a reader, which says what each of its records adds, if anything.
+
+        There, `complete_ns` is that one process's promise; without it, nothing that it reports may begin over a second
+        earlier. Links add up. A reader raises ValueError for a record that it cannot use, which is counted as lost.
+        """
+        from obsdk._follow.capture import CaptureFollower
+
+        return CaptureFollower(self, reader_for).updates()
 
     def updates(self) -> Iterator[Update] | None:
         """What the first adapter that knows this source reports; None if none does."""
@@ -145,22 +170,22 @@ class LiveSource:
             self._file = self.path.open("rb", buffering=0)
         return self._file
 
-    def _own_lines(self) -> list[bytes]:
+    def _own_block(self) -> bytes:
         file = self._open()
-        if lines := self._tail(file).lines(file, finished=self.once):
-            return lines
+        if block := self._tail(file).block(file, finished=self.once):
+            return block
         inode = os.fstat(file.fileno()).st_ino
         try:
             if self.path is None or self.path.stat().st_ino == inode:
-                return []
+                return b""
         except FileNotFoundError:
-            return []
-        if lines := self._tail(file).lines(file, finished=True):
-            return lines
+            return b""
+        if block := self._tail(file).block(file, finished=True):
+            return block
         file.close()
         self._file = None
         del self._tails[inode]
-        return self._own_lines()
+        return self._own_block()
 
     def _tail(self, file: IO[bytes]) -> Tail:
         """The place in this file; its start, if it was truncated or its inode reused."""

@@ -42,20 +42,20 @@ class Tail:
         """The byte after the last line given, if reading can begin there."""
         return self._offset - len(self._partial) if self._magic == b"" and not self._utf16 else None
 
-    def lines(self, file: IO[bytes], *, finished: bool) -> list[bytes]:
-        """Up to about a megabyte of new lines. Only a `finished` file gives a last line that has no ending."""
+    def block(self, file: IO[bytes], *, finished: bool) -> bytes:
+        """Up to about a megabyte of new lines, each with its ending. A `finished` file's last line is given one."""
         for chunk in self.chunks(file, finished=finished):
-            lines = chunk.split(b"\n")
-            self._partial += lines[0]
-            if len(self._partial) > Limits.max_line_bytes:
+            end = chunk.rfind(b"\n") + 1
+            if len(self._partial) + (chunk.find(b"\n") if end else len(chunk)) > Limits.max_line_bytes:
                 raise InputError(f"{self.name}: has a line of over {Limits.max_line_bytes:,} bytes; is it a log?")
-            if len(lines) > 1:
-                lines[0], self._partial = bytes(self._partial), bytearray(lines.pop())
-                return lines
+            if end:
+                block, self._partial = b"".join((self._partial, memoryview(chunk)[:end])), bytearray(chunk[end:])
+                return block
+            self._partial += chunk
         if not finished:
-            return []
+            return b""
         last, self._partial = bytes(self._partial), bytearray()
-        return [last] if last else []
+        return last and last + b"\n"
 
     def chunks(self, file: IO[bytes], *, finished: bool) -> Iterator[bytes]:
         """The new content, as UTF-8 with no byte-order mark."""

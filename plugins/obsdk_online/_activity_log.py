@@ -3,20 +3,20 @@
 import hashlib
 import os
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
 
 import obsdk
 
-_decode = msgspec.json.Decoder(obsdk.Activity).decode
+_ACTIVITY = msgspec.json.Decoder(obsdk.Activity)
 _ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _LATEST_NS = 2**62
 _LONGEST_LINE = 1 << 24
 
 
-class _Start(msgspec.Struct, gc=False):
+class _Start(msgspec.Struct, gc=False, order=True):
     start_ns: int
 
 
@@ -26,20 +26,20 @@ _decode_starts = msgspec.json.Decoder(_Start).decode_lines
 def application_id(name: str, head: bytes) -> str:
     """The file's name, and a digest of its first record to tell runs apart."""
     lines = head.split(b"\n", 100)[:100]
-    first = next((activity for line in lines for activity in parse([line], name, 1)[0]), None)
+    first = next((activity for line in lines for activity in parse(line, name, 1)[0]), None)
     return f"{name.split('.')[0]}-{hashlib.sha256(msgspec.json.encode(first)).hexdigest()[:8]}"
 
 
-def parse(lines: Sequence[bytes], name: str, number: int) -> tuple[list[obsdk.Activity], list[tuple[str, int, str]]]:
+def parse(block: bytes, name: str, number: int) -> tuple[list[obsdk.Activity], list[tuple[str, int, str]]]:
     """The activities on these lines, of which the first has this number, and a gap if some could not be read."""
     try:
-        return list(map(_decode, lines)), []
+        return _ACTIVITY.decode_lines(block), []
     except _ERRORS:
         pass
     activities, faults = [], []
-    for at, line in enumerate(lines, number):
+    for at, line in enumerate(block.split(b"\n"), number):
         try:
-            activities.append(_decode(line))
+            activities.append(_ACTIVITY.decode(line))
         except _ERRORS:
             try:
                 if line.strip():
@@ -66,12 +66,12 @@ def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update]:
     source.seek(offset)
     usable, fault = offset > 0, ""
     while True:
-        lines = source.lines()
-        activities, gaps = parse(lines, source.name, number)
+        block = source.block()
+        activities, gaps = parse(block, source.name, number)
         usable, fault = usable or bool(activities), fault or (gaps[0][2] if gaps else "")
-        if source.once and not lines and not usable:
+        if source.once and not block and not usable:
             raise obsdk.InputError(f"{fault or source.name}, and no line is an activity; write one JSON object a line")
-        number += len(lines)
+        number += block.count(b"\n")
         at = source.tell()
         yield obsdk.Update(
             application=application,
@@ -79,7 +79,7 @@ def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update]:
             gaps=gaps,
             complete_ns=horizons.pop() if horizons else None,
             position=None if at is None else f"{at} {number} {application}",
-            caught_up=not lines,
+            caught_up=not block,
         )
 
 
@@ -99,13 +99,13 @@ def _horizons(source: obsdk.LiveSource, offset: int) -> list[int]:
     beginnings = []
     with obsdk.LiveSource(source.path, once=source.once) as ahead:
         ahead.seek(offset)
-        while lines := ahead.lines():
+        while block := ahead.block():
             try:
-                starts = [each.start_ns for each in _decode_starts(b"\n".join(lines))]
+                starts = _decode_starts(block)
             except _ERRORS:
-                starts = [each.start_ns for each in parse(lines, "", 1)[0]]
-            beginnings.append(min(starts, default=_LATEST_NS))
-            if not source.once and len(lines) < 100:
+                starts = [_Start(each.start_ns) for each in parse(block, "", 1)[0]]
+            beginnings.append(min(starts).start_ns if starts else _LATEST_NS)
+            if not source.once and len(starts) < 100:
                 break  # It has reached the writer.
     return [time if time < _LATEST_NS else -_LATEST_NS for time in accumulate(reversed(beginnings), min)][1:]
 
@@ -118,17 +118,17 @@ def follow_pipe(descriptor: int, name: str) -> Iterator[obsdk.Update]:
         while len(data) < 1 << 20 and not closed and select.select([descriptor], [], [], 0)[0]:
             data += (chunk := os.read(descriptor, 1 << 20))
             closed = not chunk
-        *lines, partial = (partial + data + b"\n" * closed).split(b"\n")
+        block, ending, partial = (partial + data + b"\n" * closed).rpartition(b"\n")
         if len(partial) > _LONGEST_LINE:
             raise obsdk.InputError(f"{name}: has a line of over {_LONGEST_LINE:,} bytes; pipe in an activity log")
-        if lines and number == 1:
-            lines[0] = lines[0].removeprefix(b"\xef\xbb\xbf")
-        activities, gaps = parse(lines, name, number)
-        number += len(lines)
+        if number == 1:
+            block = block.removeprefix(b"\xef\xbb\xbf")
+        activities, gaps = parse(block, name, number)
+        number += block.count(b"\n") + len(ending)
         if application is None and (activities or gaps or closed):
             if not activities:
                 raise obsdk.InputError(f"{name}: not an activity log; give other sources by their path, or add --once")
-            application = application_id("stdin", b"\n".join(lines[:100]))
+            application = application_id("stdin", block)
         yield obsdk.Update(
             application=application or "", activities=activities, gaps=gaps, caught_up=not data, ended=closed
         )
@@ -140,7 +140,7 @@ def read(loader: obsdk.Loader, source: obsdk.Source) -> None:
     app.name, app.streaming = source.path.name, True
     number = 1
     for lines in source.line_blocks():
-        activities, gaps = parse(lines, source.name, number)
+        activities, gaps = parse(b"\n".join(lines), source.name, number)
         number += len(lines)
         obsdk.Update(application=app.id, activities=activities, gaps=gaps).add_to(app)
     source.report_damage(app)

@@ -58,13 +58,18 @@ class Graph:
     def _place_nodes(self, rows: Rows, last_workers: Ints) -> tuple[Ints, Ints]:
         """Number the nodes, and give the one where each record starts and the one where it ends."""
         count = rows.shape[1]
-        times, rank = np.unique(np.concatenate((rows[START], rows[END], [self._start, self._end])), return_inverse=True)
+        times = np.concatenate((rows[START], rows[END], [self._start, self._end]))
         workers = np.concatenate((rows[WORKER], last_workers))
-        firsts = np.flatnonzero(np.bincount(workers)) * len(times)
-        keys = np.concatenate((workers * len(times) + rank[:-2], firsts, firsts + len(times) - 1))
+        # A time is packed into one number with a worker, and later with a level. If it would not fit, its rank does.
+        distinct, rank = None, times - self._start
+        if (self._end - self._start) >> (62 - max(len(self._audit.names), 2 * count).bit_length()):
+            distinct, rank = np.unique(times, return_inverse=True)
+        bits = int(rank[-1]).bit_length()
+        firsts = np.flatnonzero(np.bincount(workers)) << bits
+        keys = np.concatenate((workers << bits | rank[:-2], firsts, firsts | rank[-1]))
         nodes, node = np.unique(keys, return_inverse=True)
-        self._worker, self._rank = np.divmod(nodes, len(times))
-        self._time = times[self._rank]
+        self._worker, self._rank = nodes >> bits, nodes & ((1 << bits) - 1)
+        self._time = self._start + self._rank if distinct is None else distinct[self._rank]
         return node[:count], node[count : 2 * count]
 
     def _lay_out(self, activities: Rows, tails: Ints, heads: Ints) -> None:

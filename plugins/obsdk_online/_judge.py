@@ -33,12 +33,14 @@ def judge(window: Window, earlier: Sequence[Window], patterns: Sequence[obsdk.Pa
 
 def _by_place(shares: Mapping[tuple[str, str | None, str], float]) -> _Work:
     """Work by the things that one could change. Unexplained time is no cause, and backpressure is a symptom."""
-    work: _Work = defaultdict(dict)
+    activities: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    operators: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for (worker, operator, activity), share in shares.items():
         if activity not in NOT_WORK:
-            workers = work[("activity", activity) if operator is None else ("operator", operator)]
-            workers[worker] = workers.get(worker, 0) + share
-    return dict(work)
+            workers = activities[activity] if operator is None else operators[operator]
+            workers[worker] = workers[worker] + share if worker in workers else share
+    work: _Work = {("activity", name): workers for name, workers in activities.items()}
+    return work | {("operator", name): workers for name, workers in operators.items()}
 
 
 def _bottleneck(window: Window, time: _Work) -> Window.Bottleneck | None:

@@ -119,7 +119,7 @@ def _messages(update: obsdk.Update) -> Iterator[tuple[bytes, bytes]]:
 
 def _update(message: Any, name: str) -> obsdk.Update:
     place = f"{name}, partition {message.partition()}, offset {message.offset()}"
-    activities, gaps = parse((message.value() or b"").splitlines(), place, 1)
+    activities, gaps = parse(message.value() or b"", place, 1)
     try:
         update = msgspec.json.decode(dict(message.headers() or ())[_HEADER], type=obsdk.Update)
     except KeyError:

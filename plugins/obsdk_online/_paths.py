@@ -1,6 +1,8 @@
 """Critical participation: the share of a window's transient critical paths that runs through each edge."""
 
+import struct
 from collections import defaultdict
+from collections.abc import Sequence
 from math import ldexp, log10
 
 import numpy as np
@@ -62,21 +64,22 @@ def _count(tails: Ints, heads: Ints, starts: Mask) -> tuple[Floats, Ints]:
     distinct = np.ones(len(starts), bool)
     distinct[heads[follows]] = False
     merged = np.cumsum(distinct) - 1
-    factor, bits = _add_up(merged[tails[~follows]].tolist(), merged[heads[~follows]].tolist(), starts[distinct])
+    others = np.flatnonzero(~follows)
+    factor, bits = _add_up(merged[tails[others]].data, merged[heads[others]].data, starts[distinct])
     return factor[merged], bits[merged]
 
 
-def _add_up(tails: list[int], heads: list[int], starts: Mask) -> tuple[Floats, Ints]:
-    limit = 2.0**_RESCALE_BITS
+def _add_up(tails: Sequence[int], heads: Sequence[int], starts: Mask) -> tuple[Floats, Ints]:
     factor: list[float] = starts.astype(float).tolist()
     for tail, head in zip(tails, heads, strict=True):
-        factor[head] = count = factor[head] + factor[tail]
-        if count > limit:
-            return _add_up_huge(tails, heads, starts)
-    return np.fromiter(factor, float, len(factor)), np.zeros(len(factor), np.int64)
+        factor[head] += factor[tail]
+    counts = np.frombuffer(struct.Struct(f"{len(factor)}d").pack(*factor))
+    if counts.max(initial=0) > 2.0**_RESCALE_BITS:  # Perhaps infinite.
+        return _add_up_huge(tails, heads, starts)
+    return counts, np.zeros(len(factor), np.int64)
 
 
-def _add_up_huge(tails: list[int], heads: list[int], starts: Mask) -> tuple[Floats, Ints]:
+def _add_up_huge(tails: Sequence[int], heads: Sequence[int], starts: Mask) -> tuple[Floats, Ints]:
     limit = 2.0**_RESCALE_BITS
     factor: list[float] = starts.astype(float).tolist()
     bits = [0] * len(factor)

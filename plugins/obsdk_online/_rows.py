@@ -1,5 +1,6 @@
 """Activities as columns of integers, which is what keeps a window of 100,000 records fast and small."""
 
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -20,24 +21,29 @@ NO_ROWS: Rows = np.zeros((7, 0), np.int64)
 WHOLE = 10**9
 """A share of 1. A record that is no rate has a share of -1."""
 
+_BATCH = 512
+"""Activities that stay in the processor's cache while each of their fields is read."""
+
 _FIXED = (None, "waiting", "unknown", "idle", "backpressured")
 NONE, WAITING, UNKNOWN, IDLE, BACKPRESSURED = range(len(_FIXED))
 
 
-class Names(dict[str | None, int]):
+class Names:
     """A code for each name, given out on first use. Names are kept without their secrets."""
 
     def __init__(self, names: Iterable[str | None] = _FIXED) -> None:
         self.text = list(names)
-        super().__init__((name, code) for code, name in enumerate(self.text))
+        self._codes = {name: code for code, name in enumerate(self.text)}
 
-    def __missing__(self, name: str) -> int:
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def _learn(self, name: str) -> None:
         shown = obsdk.redact(name)
-        if shown not in self:
-            self[shown] = len(self.text)
+        if shown not in self._codes:
+            self._codes[shown] = len(self.text)
             self.text.append(shown)
-        self[name] = self[shown]
-        return self[shown]
+        self._codes[name] = self._codes[shown]
 
     def of(self, code: int) -> str:
         """The name that has this code."""
@@ -45,21 +51,36 @@ class Names(dict[str | None, int]):
 
     def tuples(self, *codes: Ints) -> list[Any]:
         """For each position in these arrays, the tuple of their names."""
-        text = self.text
-        return list(zip(*([text[code] for code in each.tolist()] for each in codes), strict=True))
+        text = np.array(self.text, object)
+        return list(zip(*(text[each].tolist() for each in codes), strict=True))
 
     def encode(self, activities: Sequence[obsdk.Activity]) -> Rows:
         """These activities as rows. Raises OverflowError for a time that does not fit 64 bits."""
-        count = len(activities)
-        rows = np.full((7, count), -1, np.int64)
-        rows[ACTIVITY] = np.fromiter([self[each.activity] for each in activities], np.int64, count)
-        rows[WORKER] = np.fromiter([self[each.worker] for each in activities], np.int64, count)
-        rows[OPERATOR] = np.fromiter([self[each.operator] for each in activities], np.int64, count)
-        rows[TO] = np.fromiter([self[each.to_worker] for each in activities], np.int64, count)
-        rows[START] = np.fromiter([each.start_ns for each in activities], np.int64, count)
-        rows[END] = np.fromiter([each.end_ns for each in activities], np.int64, count)
-        shares = [activity.share for activity in activities]
-        if shares.count(None) < count:
+        batches = (activities[at : at + _BATCH] for at in range(0, len(activities), _BATCH))
+        return np.concatenate([NO_ROWS, *map(self._encode_batch, batches)], axis=1)
+
+    def _encode_batch(self, batch: Sequence[obsdk.Activity]) -> Rows:
+        codes = self._codes
+        try:
+            fields = [codes[each.activity] for each in batch]
+            fields += [codes[each.worker] for each in batch]
+            fields += [codes[each.operator] for each in batch]
+            fields += [codes[each.to_worker] for each in batch]
+        except KeyError:
+            names = (name for each in batch for name in (each.activity, each.worker, each.operator, each.to_worker))
+            for name in dict.fromkeys(names):
+                if name is not None and name not in codes:
+                    self._learn(name)
+            return self._encode_batch(batch)
+        fields += [each.start_ns for each in batch]
+        fields += [each.end_ns for each in batch]
+        rows = np.full((7, len(batch)), -1, np.int64)
+        try:  # This is several times as fast as numpy's own conversion.
+            rows[:SHARE] = np.frombuffer(struct.Struct(f"{len(fields)}q").pack(*fields), np.int64).reshape(SHARE, -1)
+        except struct.error:
+            rows[:SHARE] = np.array(fields, np.int64).reshape(SHARE, -1)
+        shares = [each.share for each in batch]
+        if shares.count(None) < len(batch):
             rows[SHARE] = [-1 if share is None else round(min(1.0, max(0.0, share)) * WHOLE) for share in shares]
         return rows
 
@@ -80,7 +101,8 @@ class Names(dict[str | None, int]):
 
 def pick(rows: Rows, which: Mask | Ints) -> Rows:
     """`rows[:, which]`, with each field left contiguous, which plain indexing does not do."""
-    return rows.take(np.flatnonzero(which) if which.dtype == bool else which, axis=1)
+    indices = np.flatnonzero(which) if which.dtype == bool else which
+    return rows.take(indices, axis=1, mode="wrap")  # Checking each index takes longer than the copy.
 
 
 def earliest(rows: Rows) -> Ints:
@@ -103,10 +125,21 @@ def group(*keys: Ints) -> tuple[list[Ints], Ints]:
         if int(combined.max(initial=0)) * span >= 2**62:
             combined = np.unique(combined, return_inverse=True)[1]
         combined = combined * span + key
-    distinct, member = np.unique(combined, return_inverse=True)
-    example = np.empty(len(distinct), np.int64)
+    count, member = _ranks(combined)
+    example = np.empty(count, np.int64)
     example[member] = np.arange(len(member))
     return [key[example] for key in keys], member
+
+
+def _ranks(codes: Ints) -> tuple[int, Ints]:
+    """How many distinct codes there are, and each item's place among them. Few are counted, not sorted."""
+    if codes.max(initial=0) < 8 * len(codes):
+        present = np.flatnonzero(np.bincount(codes))
+        rank = np.empty(present[-1] + 1, np.int64)
+        rank[present] = np.arange(len(present))
+        return len(present), rank[codes]
+    distinct, member = np.unique(codes, return_inverse=True)
+    return len(distinct), member
 
 
 def is_work(activities: Ints) -> Mask:

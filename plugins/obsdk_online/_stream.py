@@ -61,9 +61,10 @@ class Stream:
         rows = self._encode(update.activities)
         reach = max((episode.end_ns for episode in update.episodes), default=_BEGINNING)
         if rows.size:
-            self._count_late(rows)
             self._held.append(rows)
             first, last = int(rows[START : END + 1].min()), int(rows[START : END + 1].max())
+            if first < self._given_ns:
+                self._count_late(rows)
             reach = max(reach, last)
             self._first_ns = first if self._first_ns is None else min(first, self._first_ns)
             self._last_ns = max(self._last_ns, last)

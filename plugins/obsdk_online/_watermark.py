@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from obsdk_online._rows import END, NONE, TO, WORKER, Names, Rows, pick
+from obsdk_online._rows import END, NONE, TO, WORKER, Names, Rows, group, pick
 
 _DAY_NS = 86_400 * 10**9
 
@@ -22,7 +22,7 @@ class Watermark:
         usual = int(np.partition(rows[END], middle := (rows.shape[1] - 1) // 2)[middle])
         believable = (usual if self._usual_ns is None else self._usual_ns) + _DAY_NS
         own, self._usual_ns = pick(rows, (rows[TO] == NONE) & (rows[END] < believable)), usual
-        workers, member = np.unique(own[WORKER], return_inverse=True)
+        (workers,), member = group(own[WORKER])
         reached = np.full(len(workers), np.iinfo(np.int64).min)
         np.maximum.at(reached, member, own[END])
         for worker, end in zip(workers.tolist(), reached.tolist(), strict=True):

@@ -56,7 +56,8 @@ def summarise(application: str, bounds: Bounds, near: Rows, audit: Audit, life: 
         scores = estimate(rows, start, end, audit)
     else:
         audit.lose("rates_ignored", int(is_rate.sum()), "rates are left out of a window that has activities")
-        scores = Graph(pick(rows, ~is_rate), start, end, audit).score(pick(near, near[START] >= end), bool(life))
+        timed = pick(rows, ~is_rate) if is_rate.any() else rows
+        scores = Graph(timed, start, end, audit).score(pick(near, near[START] >= end), bool(life))
         _check_sum(scores, bounds, audit)
 
     is_message = scores.rows[TO] != NONE

@@ -8,6 +8,8 @@ import obsdk
 import support
 from support import kafka, kafka_runs
 
+_LIVE_RUNS = {}
+
 
 class Run:
     """What a run left, now or in a recording, with what Kafka itself counted."""
@@ -43,10 +45,12 @@ def recorded():
 def _run(request, scenario, recorded, tmp_path_factory):
     if request.param.startswith("recorded"):
         return recorded(f"{scenario.__name__}-{request.param[-1]}")
-    support.require("mvn", "apt-get install maven")
-    directory = tmp_path_factory.mktemp("kafka")
-    scenario(directory, request.param)
-    return Run(directory, recorded=False)
+    if (key := (scenario, request.param)) not in _LIVE_RUNS:
+        support.require("mvn", "apt-get install maven")
+        directory = tmp_path_factory.mktemp("kafka")
+        scenario(directory, request.param)
+        _LIVE_RUNS[key] = Run(directory, recorded=False)
+    return _LIVE_RUNS[key]
 
 
 LIVE = [pytest.param(kafka.NEWEST, marks=pytest.mark.live), pytest.param(kafka.OLDEST, marks=pytest.mark.extended)]
@@ -57,6 +61,6 @@ def planted(request, recorded, tmp_path_factory):
     return _run(request, kafka_runs.planted, recorded, tmp_path_factory)
 
 
-@pytest.fixture(scope="session", params=["recorded-4", *LIVE])
+@pytest.fixture(scope="session", params=["recorded-4", "recorded-3", *LIVE])
 def healthy(request, recorded, tmp_path_factory):
     return _run(request, kafka_runs.healthy, recorded, tmp_path_factory)

@@ -10,7 +10,7 @@ from confluent_kafka import admin
 import obsdk
 import support
 from obsdk_online import publish, watch
-from support import activities, kafka
+from support import activities, kafka, storm
 from support.watcher import watching
 
 pytestmark = pytest.mark.live
@@ -115,3 +115,12 @@ def test_a_wrong_topic_or_setting_is_explained(broker):
     with pytest.raises(obsdk.InputError, match=r"no\.such") as error:
         list(watch(f"kafka://{broker}/absent?sasl.password=hunter2&no.such=1"))
     assert "hunter2" not in str(error.value)
+
+
+def test_a_capture_directory_gives_the_same_windows_through_kafka(broker):
+    create(broker, "captures", 2)
+    capture, topic = storm.RECORDINGS / "local" / "capture", f"kafka://{broker}/captures"
+    assert support.cli("publish", capture, topic).stdout.endswith(" records published\n")
+    through = {window.id: window for window in watch(f"{topic}?group.id=captures", "10s", once=True)}
+    assert through == {window.id: window for window in watch(capture, "10s", once=True)}
+    assert {window.application.partition("-")[0] for window in through.values()} == set(storm.VARIANTS)

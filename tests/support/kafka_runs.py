@@ -1,14 +1,16 @@
 """Real runs of a broker, clients and a Connect worker, which leave their logs and Kafka's own answers.
 
-`python -m support.kafka_runs`, in tests/, renews the recordings in tests/kafka/recordings.
+`python -m support.kafka_runs [NAME]...`, in tests/, renews the recordings in tests/kafka/recordings.
 """
 
 import contextlib
 import gzip
+import itertools
 import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -144,7 +146,8 @@ def _scrubbed(text, directory):
 
 
 if __name__ == "__main__":
-    for scenario, version in ((planted, kafka.NEWEST), (healthy, kafka.NEWEST), (planted, kafka.OLDEST)):
-        with tempfile.TemporaryDirectory() as folder:
-            scenario(Path(folder), version)
-            keep(Path(folder), f"{scenario.__name__}-{version[0]}")
+    for scenario, version in itertools.product((planted, healthy), (kafka.NEWEST, kafka.OLDEST)):
+        if (name := f"{scenario.__name__}-{version[0]}") in sys.argv or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as folder:
+                scenario(Path(folder), version)
+                keep(Path(folder), name)

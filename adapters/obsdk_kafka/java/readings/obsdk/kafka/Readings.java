@@ -1,5 +1,10 @@
 package obsdk.kafka;
 
+import static obsdk.kafka.Beans.find;
+import static obsdk.kafka.Beans.get;
+import static obsdk.kafka.Beans.sibling;
+import static obsdk.kafka.Beans.tag;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -7,7 +12,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
-import javax.management.JMException;
 import javax.management.MBeanServer;
 import javax.management.MBeanServerFactory;
 import javax.management.ObjectName;
@@ -34,6 +38,7 @@ public final class Readings implements Extension {
     private static final int ROWS_PER_EVENT = 200;
 
     private final Map<String, Object> requestCounts = new HashMap<>();
+    private final Idleness idleness = new Idleness();
     private int taken;
     private long due = System.nanoTime();
 
@@ -63,7 +68,9 @@ public final class Readings implements Extension {
     private synchronized void read() {
         Map<List<String>, List<Object>> positions = new HashMap<>();
         // Asking for the platform's server would create it, which takes long in a JVM that has no use for it.
-        for (MBeanServer server : MBeanServerFactory.findMBeanServer(null)) {
+        List<MBeanServer> servers = MBeanServerFactory.findMBeanServer(null);
+        idleness.record(servers);
+        for (MBeanServer server : servers) {
             readConsumers(server, positions);
             emit("kafka.log_ends", logEnds(server));
             emit("kafka.requests", requests(server));
@@ -143,36 +150,6 @@ public final class Readings implements Extension {
     private static void emit(String event, List<List<Object>> rows) {
         for (int from = 0; from < rows.size(); from += ROWS_PER_EVENT) {
             Capture.event(event, "rows", rows.subList(from, Math.min(rows.size(), from + ROWS_PER_EVENT)));
-        }
-    }
-
-    private static Iterable<ObjectName> find(MBeanServer server, String pattern) {
-        return server.queryNames(name(pattern), null);
-    }
-
-    private static ObjectName sibling(ObjectName bean, String name) {
-        return name(bean.toString().replace("name=" + bean.getKeyProperty("name"), "name=" + name));
-    }
-
-    private static ObjectName name(String text) {
-        try {
-            return new ObjectName(text);
-        } catch (JMException e) {
-            throw new IllegalArgumentException(text, e);
-        }
-    }
-
-    private static String tag(ObjectName bean, String key) {
-        String value = bean.getKeyProperty(key);
-        return value != null && value.startsWith("\"") ? ObjectName.unquote(value) : value;
-    }
-
-    /** Null if the bean has gone, as it does whenever its partition moves. */
-    private static Object get(MBeanServer server, ObjectName bean, String attribute) {
-        try {
-            return server.getAttribute(bean, attribute);
-        } catch (JMException | RuntimeException e) {
-            return null;
         }
     }
 }

@@ -1,0 +1,52 @@
+"""`obsdk watch` on a capture: how busy consumers and a broker's request handlers are."""
+
+import statistics
+from collections import defaultdict
+
+import pytest
+
+import obsdk
+from obsdk_online import watch
+from support import kafka
+
+# Of the recordings, only one has readings of idle time.
+LIVE = [pytest.param(kafka.NEWEST, marks=pytest.mark.live), pytest.param(kafka.OLDEST, marks=pytest.mark.extended)]
+
+
+def followed(run):
+    """The windows, and each worker's busy shares in them."""
+    windows, busy = list(watch(run.path("capture"), "4s", once=True)), defaultdict(list)
+    for window in windows:
+        for (worker, _, _), share in window.time.items():
+            busy[worker.partition("@")[0]].append(share)
+    return windows, busy
+
+
+@pytest.mark.parametrize("planted", LIVE, indirect=True)
+def test_a_sink_that_takes_200_ms_a_record_is_the_bottleneck(planted):
+    windows, busy = followed(planted)
+    assert "connect-archive" in {window.bottleneck.name for window in windows if window.bottleneck}
+    assert max(busy["connector-consumer-archive-0"]) > 0.9
+    # It sleeps for 5 s at a time, and its neighbour only polls.
+    assert max(busy["slow-classic"]) > 0.6 > min(busy["steady-classic"])
+    assert all(window.estimated for window in windows if window.records)
+
+
+@pytest.mark.parametrize("planted", LIVE, indirect=True)
+def test_what_kafka_does_not_count_is_unknown(planted):
+    windows, busy = followed(planted)
+    gaps = {gap.code for window in windows for gap in window.gaps}
+    assert "slow-consumer" not in busy
+    # Kafka 3 runs the classic protocol alone here, and mixes its controller's handlers with the broker's.
+    assert ("busy_time_unknown" in gaps) == ("broker" in busy) == ("consumer" in planted.protocols)
+
+
+@pytest.mark.parametrize("healthy", ["recorded-3", *LIVE], indirect=True)
+def test_consumers_that_keep_up_are_mostly_idle(healthy):
+    _, busy = followed(healthy)
+    assert (statistics.median if healthy.recorded else min)(busy["healthy-classic-first"]) < 0.5
+
+
+def test_a_capture_without_idle_times_says_so(recorded):
+    with pytest.raises(obsdk.InputError, match="no tasks, activities or busy times"):
+        followed(recorded("healthy-4"))
