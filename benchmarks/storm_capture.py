@@ -2,11 +2,10 @@
 
 An acked word count runs flat out in one captured JVM. Its tuples do next to no work and are never serialised, which
 is the worst case for a hook that sees each one. Whole runs differ by far more than 2%, so the hook is taken off and
-put back in alternate slices of one run. The readings, once a second, go on in both; their count is given besides.
+put back in alternate slices of one run. The capture's own threads go on in both, so their CPU time is given besides.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import tempfile
@@ -15,9 +14,6 @@ from pathlib import Path
 import obsdk
 from _measure import OBSDK, report, report_overhead
 from support import storm
-
-# The spout has 3, Split 8, Count 3 for each of five words, and the acker 8.
-CALLBACKS = 34
 
 
 def main() -> None:
@@ -35,15 +31,17 @@ def main() -> None:
         output = subprocess.run(command, cwd=work, check=True, stdout=subprocess.PIPE, text=True).stdout
         (app,) = obsdk.load(work / "capture").applications
         ((readings,),) = app.sql("select count(*) * 1e9 / (max(end_ns) - min(start_ns)) from storm_reading")
+        ((sampled,),) = app.sql("select avg(sampled::int) from storm_reading")
+    (own_percent,) = (float(line.split()[1]) for line in output.splitlines() if line.startswith("own "))
     pairs = [tuple(map(float, line.split()[1:])) for line in output.splitlines() if line.startswith("pair ")]
     bare = statistics.fmean(without for without, _ in pairs)
     report("Storm word count without the hook, sentences a second", bare)
     report("Storm readings recorded a second", readings)
+    report("Storm readings in which the hook rested, %", 100 * sampled)
     # Each pair's loss is taken over the mean rate: a mean of noisy ratios would be biased upwards.
     ratios = [1 + (without - hooked) / bare for without, hooked in pairs]
     report_overhead("Storm throughput lost to capture", ratios, 2)
-    lost_ns = (statistics.fmean(ratios) - 1) * len(os.sched_getaffinity(0)) * 1e9 / bare
-    report(f"Storm CPU time for each of a sentence's {CALLBACKS} hook calls, roughly, ns", lost_ns / CALLBACKS)
+    report("Storm, the capture's own threads, % of all CPU time", own_percent)
 
 
 if __name__ == "__main__":

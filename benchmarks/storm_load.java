@@ -1,9 +1,10 @@
+import java.lang.management.ManagementFactory;
 import java.lang.reflect.Field;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.stream.Collectors;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.hooks.BaseTaskHook;
@@ -23,7 +24,7 @@ import org.apache.storm.tuple.Values;
  * Usage: WordCount PAIRS MILLIS
  *
  * Runs an acked word count flat out, takes every task's hook off and puts it back in alternate slices of time,
- * and prints each pair's sentences a second without and with it.
+ * and prints each pair's sentences a second without and with it. Last comes the capture's threads' share of CPU time.
  */
 final class WordCount {
     private static final Map<TopologyContext, List<ITaskHook>> HOOKS = new ConcurrentHashMap<>();
@@ -44,6 +45,7 @@ final class WordCount {
         while (completed == 0) {
             Thread.sleep(100);
         }
+        HOOKS.values().forEach(hooks -> hooks.remove(hooks.size() - 1));
         for (int pair = -20_000 / millis / 2; pair < pairs; pair++) { // The first 20 seconds are for the JIT.
             boolean hookedFirst = pair % 2 == 0;
             double first = rate(hookedFirst, millis);
@@ -52,14 +54,20 @@ final class WordCount {
                 System.out.println("pair " + (hookedFirst ? second + " " + first : first + " " + second));
             }
         }
+        System.out.println("own " + 100.0 * cpuNanos("obsdk") / cpuNanos(""));
         System.exit(0);
+    }
+
+    private static long cpuNanos(String prefix) {
+        return Thread.getAllStackTraces().keySet().stream().filter(thread -> thread.getName().startsWith(prefix))
+                .mapToLong(thread -> ManagementFactory.getThreadMXBean().getThreadCpuTime(thread.getId())).sum();
     }
 
     private static double rate(boolean hooked, int millis) throws Exception {
         Field field = TopologyContext.class.getDeclaredField("hooks");
         field.setAccessible(true);
         for (Map.Entry<TopologyContext, List<ITaskHook>> task : HOOKS.entrySet()) {
-            field.set(task.getKey(), task.getValue().stream().filter(hook -> hooked).collect(Collectors.toList()));
+            field.set(task.getKey(), hooked ? task.getValue() : new ArrayList<>());
         }
         Thread.sleep(20);
         long before = completed;
@@ -68,11 +76,11 @@ final class WordCount {
         return (completed - before) * 1e9 / (System.nanoTime() - began);
     }
 
-    /** Notes the hooks that were added before it, in every task, the acker's included. */
+    /** Notes each task's list of hooks, the acker's included. It is then taken out, to leave the capture's alone. */
     public static final class Finder extends BaseTaskHook {
         @Override
         public void prepare(Map<String, Object> conf, TopologyContext context) {
-            HOOKS.put(context, List.copyOf(context.getHooks()));
+            HOOKS.put(context, context.getHooks());
         }
     }
 

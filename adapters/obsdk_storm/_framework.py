@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import obsdk
@@ -56,12 +57,20 @@ Gather the hosts' capture directories, with `supervisor.log` to learn why worker
     )
 
 
+def _follow(source: "obsdk.LiveSource") -> "Iterator[obsdk.Update] | None":
+    from obsdk_storm._follow import follow
+
+    return follow(source)
+
+
 FRAMEWORK = obsdk.Framework(
     name="storm",
     # Not Worker or Nimbus, which log the whole configuration with the user's secrets in it.
     loggers=[
         "org.apache.storm.executor",
         "org.apache.storm.utils.Utils=ERROR",
+        "org.apache.storm.task.ShellBolt=ERROR",
+        "org.apache.storm.spout.ShellSpout=ERROR",
         "org.apache.storm.daemon.supervisor.Slot",
     ],
     text_loggers=["org.apache.storm.daemon.worker.Worker", "org.apache.storm.daemon.nimbus.Nimbus"],
@@ -75,4 +84,5 @@ FRAMEWORK = obsdk.Framework(
     find_jars=_find_jars,
     inject=_inject,
     setup=_setup,
+    follow=_follow,
 )

@@ -7,55 +7,14 @@ from typing import TypeVar
 import msgspec
 
 import obsdk
-from obsdk import LogRule
+from obsdk_storm._rules import DEATHS, RULES
 from obsdk_storm._tables import write
-from obsdk_storm._topology import Counts, Description, Task, TaskEvent, Topology, Worker
+from obsdk_storm._topology import Counts, Description, Task, TaskEvent, Topology, Worker, root_cause
 
 _E = TypeVar("_E", bound=TaskEvent)
 
-_WORKER = "org.apache.storm.daemon.worker.Worker"
-_EXECUTOR = "org.apache.storm.executor"
-_UTILS = "org.apache.storm.utils.Utils"
-_SLOT = "org.apache.storm.daemon.supervisor.Slot"
-_NIMBUS = "org.apache.storm.daemon.nimbus.Nimbus"
-_TASKS = r"(?P<component>.+):\[(?P<first>-?\d{1,9})(?:, \d{1,9})*?(?:, (?P<last>-?\d{1,9}))?\]$"
-_DEATHS = {
-    "main process has exited": "its process exited",
-    "violated memory limits": "the supervisor killed it for using too much memory",
-    "HB returned as null": "the supervisor killed it for sending no heartbeat",
-    "HB is too old": "the supervisor killed it for sending no heartbeat",
-    "failed to launch": "the supervisor killed it for not starting in time",
-}
 _MOST_TASKS_IN_AN_EXECUTOR = 100_000
-
-_RULES = (
-    LogRule(
-        "launching",
-        r"^Launching worker for (?P<topology>.+?) on \S+:(?P<port>\d{1,5}) with id (?P<worker>\S+)",
-        _WORKER,
-        hint="worker for",
-    ),
-    LogRule("stopping", r"^Shutting down worker (?P<topology>.+) \S+ (?P<port>\d{1,5})$", _WORKER),
-    LogRule("loading", rf"^Loading executor tasks {_TASKS}", f"{_EXECUTOR}.Executor", hint=":["),
-    LogRule("ready", rf"^Prepared (?P<kind>bolt) {_TASKS}", f"{_EXECUTOR}.bolt.BoltExecutor", hint=":["),
-    LogRule("ready", rf"^Opened (?P<kind>spout) {_TASKS}", f"{_EXECUTOR}.spout.SpoutExecutor", hint=":["),
-    LogRule("shut_down", rf"^Shut down executor {_TASKS}", f"{_EXECUTOR}.ExecutorShutdown", hint=":["),
-    LogRule("crash", r"^Async loop died!|^Halting process: (?P<why>.*)", _UTILS, hint="died"),
-    LogRule("death", rf"^SLOT \d+: (?:Container .* )?(?P<why>{'|'.join(_DEATHS)})", _SLOT),
-    LogRule(
-        "slot",
-        r"^STATE (?:.*? topo:(?P<old_topology>\S+) worker:(?P<old>\S+)|.*?) -> (?P<state>\S+) msInState: -?\d+"
-        r"(?: topo:(?P<topology>\S+) worker:(?P<worker>\S+))?",
-        _SLOT,
-        hint="STATE",
-    ),
-    LogRule("exited", r"^Worker Process (?P<worker>\S+) exited with code: (?P<code>-?\d{1,9})"),
-    LogRule("activated", r"^Activating .+?: (?P<topology>.+)$", _NIMBUS),
-    LogRule("killed", r"^Killing topology: (?P<topology>.+)$", _NIMBUS),
-    LogRule("known", r"^Finished loading executor |^Shutting down executor |^Timeouts disabled for |^Preparing bolt "),
-    LogRule("known", r"^(?:Opening|Activating|Deactivating) spout |^Processing received TUPLE|^Execute done TUPLE"),
-    LogRule("known", r"^SPOUT (?:Acking|Failing) |^Forcing Halt"),
-)
+_WORKER_MAIN = "daemon.worker.Worker"
 _EXECUTOR_THREAD = re.compile(r"-executor\[(\d{1,9}), \d+\]$")
 _STOCK_PATH = re.compile(r"workers-artifacts/([^/]+)/(\d{1,5})/")
 
@@ -79,7 +38,7 @@ class _LogReader:
         self._supervised: dict[str, Worker] = {}
 
     def read(self) -> None:
-        matches = {id(record): (rule, match) for rule, match, record in self._log.scan(_RULES)}
+        matches = {id(record): (rule, match) for rule, match, record in self._log.scan(RULES)}
         # The agent names its worker from another thread, a moment after the first message.
         for record in sorted(self._log.records, key=lambda record: record.event != "storm.worker"):
             if handler := _EVENTS.get(record.event or ""):
@@ -204,10 +163,20 @@ class _LogReader:
             for task in running[0] if len(running) == 1 else ():
                 task.error = stack_trace
 
+    def _on_shell_died(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
+        """The worker then shuts down as if in good order. In local mode a bolt's subprocess does not end it."""
+        self._worker_of_path(record)
+        live = list(self._live())
+        local = len(live) > 1 or not (self._log.main or _WORKER_MAIN).endswith(_WORKER_MAIN)
+        for worker in () if local and match["kind"] == "ShellBolt" else live:
+            if worker.stopped is None and not any(task.end for task in worker.tasks.values()):
+                cause = root_cause(record.exception) or "no cause is logged"
+                worker.die(record.time_ns, f"the subprocess of a {match['kind']} died ({cause})")
+
     # A supervisor
 
     def _on_death(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
-        self._deaths[record.thread_name] = record.time_ns, _DEATHS[match["why"]]
+        self._deaths[record.thread_name] = record.time_ns, DEATHS[match["why"]]
 
     def _on_slot(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         death = self._deaths.pop(record.thread_name, None)

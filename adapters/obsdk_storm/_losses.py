@@ -13,7 +13,8 @@ _NOTABLE_SHARE = 0.001
 def lost_tuples(app: obsdk.Application) -> Iterator[obsdk.Finding]:
     totals = app.query(
         """select component, any_value(attributes->>'storm.kind') = 'spout' as spout, sum(acked) as acked,
-                  sum(failed) as failed, sum(timed_out) as timed_out, sum(executed - ticks) as executed
+                  sum(failed) as failed, sum(timed_out) as timed_out, sum(executed - ticks) as executed,
+                  coalesce(sum(executed) filter (sampled), 0) as sampled
            from storm_reading join span on id = 'stage:' || component
            where not starts_with(component, '__') group by component order by component"""
     )
@@ -47,7 +48,7 @@ def _failed(app: obsdk.Application, summary: str, count: int, bolts: list[dict[s
 def _timed_out(app: obsdk.Application, summary: str, count: int, bolts: list[dict[str, Any]]) -> obsdk.Finding:
     timeout = app.settings.get("topology.message.timeout.secs", "unknown")
     queues = [finding for finding in app.findings if finding.kind == "queue_wait"]
-    unsettled = {bolt["component"]: bolt["executed"] - bolt["acked"] - bolt["failed"] for bolt in bolts}
+    unsettled = {bolt["component"]: _unsettled(bolt) for bolt in bolts}
     silent = max(unsettled, key=unsettled.__getitem__, default=None)
     span_id: str | None
     if silent and unsettled[silent] >= max(count / 2, 2):
@@ -70,6 +71,12 @@ def _timed_out(app: obsdk.Application, summary: str, count: int, bolts: list[dic
         advice=advice,
         details={"tuples": count},
     )
+
+
+def _unsettled(bolt: dict[str, Any]) -> int:
+    """Tuples that it neither acked nor failed; none if the error of Storm's sampled counts could explain them."""
+    count: int = bolt["executed"] - bolt["acked"] - bolt["failed"]
+    return count if count > _NOTABLE_SHARE * bolt["sampled"] else 0
 
 
 def restarts(app: obsdk.Application) -> Iterator[obsdk.Finding]:
@@ -103,6 +110,8 @@ def restarts(app: obsdk.Application) -> Iterator[obsdk.Finding]:
 def _restart_advice(error: str, component: str | None) -> str:
     if "OutOfMemory" in error or "too much memory" in error:
         return "raise worker.heap.memory.mb (or the component's memory), or hold fewer tuples pending"
+    if "subprocess" in error:
+        return "read the subprocess's error in worker.log; if it is only slow, raise topology.subprocess.timeout.secs"
     if "heartbeat" in error:
         return "look for long GC pauses or a starved host, before raising supervisor.worker.timeout.secs"
     if "in time" in error:

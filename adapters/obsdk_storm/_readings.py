@@ -1,6 +1,8 @@
 """Turn the hook's running totals into intervals."""
 
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import obsdk
 from obsdk import Column
@@ -8,7 +10,7 @@ from obsdk_storm._topology import Counts, Task
 
 READING = obsdk.Table(
     "storm_reading",
-    "What one Storm task did between two readings. Counts are exact; latencies come from Storm's sample of tuples.",
+    "What one Storm task did between two readings. Counts are exact unless `sampled`; latencies are from a sample.",
     (
         Column("span_id", "ID", "The task."),
         Column("component", "VARCHAR", "Its spout or bolt."),
@@ -28,6 +30,7 @@ READING = obsdk.Table(
         Column("queue_growth", "BIGINT", "How many more that is than at its start."),
         Column("queue_size", "BIGINT", "How many the queue holds before it pushes back."),
         Column("held_ns", "BIGINT", "Time that a spout was held by backpressure or `topology.max.spout.pending`."),
+        Column("sampled", "BOOLEAN", "The task was so busy that all counts but those of failures are Storm's own."),
     ),
     key=("span_id", "end_ns"),
 )
@@ -35,63 +38,125 @@ READING = obsdk.Table(
 _MS = 1_000_000
 _TOTALS = ("emitted", "executed", "ticks", "acked", "failed", "timed_out", "timed")
 _ENOUGH_SAMPLES = 20
+_ENOUGH_TIMED_MS, _LONGEST_POOL_NS = 50, 30_000 * _MS
+_GUESSED = "In floods of failures, the split into failed and timed-out tuples is from Storm's sample."
+_SAMPLED = (
+    "The busiest tasks were sampled, to keep the capture cheap: their counts are Storm's own, which come from a "
+    "sample of tuples, and their latencies are means over several readings. Failures are exact."
+)
+
+
+class Reading(NamedTuple):
+    """A row of `storm_reading`, from `start_ns` on."""
+
+    start_ns: int
+    end_ns: int
+    emitted: int
+    executed: int
+    ticks: int
+    acked: int
+    failed: int
+    timed_out: int
+    timed: int
+    latency_ns: float | None
+    busy_ns: int | None
+    queued: int | None
+    queue_growth: int | None
+    queue_size: int | None
+    held_ns: int | None
+    sampled: bool
+
+    def shares(self) -> Iterator[tuple[str, float]]:
+        """The parts of the interval that were `busy` and `backpressured`, where they are known."""
+        for name, time in (("busy", self.busy_ns), ("backpressured", self.held_ns)):
+            if time is not None and self.end_ns > self.start_ns:
+                yield name, time / (self.end_ns - self.start_ns)
+
+
+class Meter:
+    """One task's readings, in turn."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.time_ns = task.start
+        self._last = Counts("", "", task.number, queued=0, pending_ms=0, backpressure_ms=0)
+        self._recent: deque[tuple[int, int, int, int]] = deque()
+        """Each reading's end, tuples executed, tuples timed and their milliseconds."""
+
+    def read(self, end: int, new: Counts, total: Counts) -> Reading | None:
+        """The interval since the last reading; None if it runs backwards. `total` is the latest reading known."""
+        start, old, self.time_ns, self._last = self.time_ns, self._last, end, new
+        if start < (self.task.ready or start) < end:
+            start = self.task.ready or start
+        counts = {name: getattr(new, name) - getattr(old, name) for name in _TOTALS}
+        if end < start or min(counts.values()) < 0:
+            return None
+        self._recent.append((end, counts["executed"], counts["timed"], max(new.timed_ms - old.timed_ms, 0)))
+        while self._recent[0][0] < end - _LONGEST_POOL_NS:
+            self._recent.popleft()
+        sampled = new.sampled > old.sampled
+        latency = self._latency(total, sampled)
+        busy = None
+        if not self.task.spout and (latency is not None or not counts["executed"]):
+            busy = round(min(counts["executed"] * (latency or 0), end - start))
+        growth, held = _rise(_queued(old), _queued(new)), _rise(_held(old), _held(new))
+        return Reading(
+            start_ns=start,
+            end_ns=end,
+            **counts,
+            latency_ns=latency,
+            busy_ns=busy,
+            queued=_queued(new),
+            queue_growth=growth,
+            queue_size=new.queue_size,
+            held_ns=None if held is None else min(max(held, 0), end - start),
+            sampled=sampled,
+        )
+
+    def _latency(self, total: Counts, sampled: bool) -> float | None:
+        *_, timed, timed_ms = self._recent[-1]
+        if self.task.spout:
+            return timed_ms * _MS / timed if timed else None
+        if sampled and (pooled := self._pooled_latency()) is not None:
+            return pooled
+        if timed >= _ENOUGH_SAMPLES:
+            return timed_ms * _MS / timed
+        return total.timed_ms * _MS / total.timed if total.timed else None  # A few samples would swing too widely.
+
+    def _pooled_latency(self) -> float | None:
+        """Storm times to the millisecond, so of very quick tuples a resting hook sees too few ticks in one reading."""
+        tuples = seen_ms = 0
+        spent_ms = 0.0
+        for _, executed, timed, timed_ms in reversed(self._recent):
+            if timed and seen_ms < _ENOUGH_TIMED_MS:
+                tuples, seen_ms = tuples + executed, seen_ms + timed_ms
+                spent_ms += executed * timed_ms / timed
+        return spent_ms * _MS / tuples if tuples else None
 
 
 def write(app: obsdk.Application, span_id: str, executor: str, task: Task) -> None:
     if not task.readings:
         return
     app.create(READING)
-    total = task.readings[-1][1]
-    zero = Counts(total.topology, total.worker, total.task, queued=0, pending_ms=0, backpressure_ms=0)
-    before_start = (task.start, zero)
-    for (start, old), (end, new) in pairwise([before_start, *task.readings]):
-        if start < (task.ready or start) < end:
-            start = task.ready or start
-        counts = {name: getattr(new, name) - getattr(old, name) for name in _TOTALS}
-        if end < start or min(counts.values()) < 0:
+    meter, total = Meter(task), task.readings[-1][1]
+    for time, counts in task.readings:
+        if (reading := meter.read(time, counts, total)) is None:
             app.add_gap("bad_event", f"the counts of task {task.number} go backwards", "copy the capture again")
             continue
-        row = _figures(task, old, new, total, end - start)
-        app.add(
-            READING.name,
-            **counts,
-            **row,
-            span_id=span_id,
-            component=task.component,
-            executor=executor,
-            start_ns=start,
-            end_ns=end,
-        )
-        interval = {"subject_id": span_id, "start_ns": start, "end_ns": end}
-        for name, time in (("busy", row["busy_ns"]), ("backpressured", row["held_ns"])):
-            if time is not None and end > start:
-                app.add("measure", **interval, name=name, value=time / (end - start), unit="ratio")
+        app.add(READING.name, **reading._asdict(), span_id=span_id, component=task.component, executor=executor)
+        interval = {"subject_id": span_id, "start_ns": reading.start_ns, "end_ns": reading.end_ns}
+        for name, share in reading.shares():
+            app.add("measure", **interval, name=name, value=share, unit="ratio")
     for name in ("emitted", "acked", "failed", "timed_out" if task.spout else "executed"):
         app.add("measure", subject_id=span_id, name=name, value=getattr(total, name), unit="count")
     app.add("task", span_id=span_id, input_rows=None if task.spout else total.executed, output_rows=total.emitted)
-    if total.guessed:
-        app.notes.append("In floods of failures, the split into failed and timed-out tuples is from Storm's sample.")
+    for note, applies in ((_GUESSED, total.guessed), (_SAMPLED, total.sampled)):
+        if applies and note not in app.notes:
+            app.notes.append(note)
 
 
-def _figures(task: Task, old: Counts, new: Counts, total: Counts, length: int) -> dict[str, float | None]:
-    timed, executed = new.timed - old.timed, new.executed - old.executed
-    latency = None
-    if timed >= _ENOUGH_SAMPLES or (task.spout and timed):
-        latency = max(new.timed_ms - old.timed_ms, 0) * _MS / timed
-    elif total.timed and not task.spout:  # A few samples would swing too widely.
-        latency = total.timed_ms * _MS / total.timed
-    busy = None
-    if not task.spout and (latency is not None or not executed):
-        busy = round(min(executed * (latency or 0), length))
-    queued, queued_before, held, held_before = _queued(new), _queued(old), _held(new), _held(old)
-    return {
-        "latency_ns": latency,
-        "busy_ns": busy,
-        "queued": queued,
-        "queue_growth": None if queued is None or queued_before is None else queued - queued_before,
-        "queue_size": new.queue_size,
-        "held_ns": None if held is None or held_before is None else min(max(held - held_before, 0), length),
-    }
+def _rise(old: int | None, new: int | None) -> int | None:
+    return None if old is None or new is None else new - old
 
 
 def _queued(counts: Counts) -> int | None:

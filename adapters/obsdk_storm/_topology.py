@@ -45,6 +45,8 @@ class Counts(TaskEvent):
     guessed: _Count = 0
     timed: _Count = 0
     timed_ms: _Count = 0
+    sampled: _Count = 0
+    """How many readings have had Storm's own counts in place of the hook's."""
     queued: _Count | None = None
     overflow: _Count | None = None
     queue_size: _Count | None = None

@@ -16,14 +16,13 @@ public final class Local {
     public static void main(String[] args) throws Exception {
         int seconds = Integer.parseInt(args[0]);
         List<String> names = Arrays.asList(args).subList(1, args.length);
-        long tuples = (long) seconds * Orders.PER_SECOND;
         LocalCluster cluster = new LocalCluster.Builder().withSupervisors(1).withPortsPerSupervisor(names.size())
                 .withDaemonConf("supervisor.monitor.frequency.secs", 1).build();
         for (String name : names) {
-            cluster.submitTopology(name, Orders.settings(name), Orders.topology(name, tuples));
+            cluster.submitTopology(name, Orders.settings(name), Orders.topology(name, (long) seconds * Orders.perSecond(name)));
         }
         for (String name : names) {
-            while (!isDone(name, tuples)) {
+            while (!isDone(name, (long) seconds * Orders.perSecond(name))) {
                 Thread.sleep(100);
             }
         }

@@ -29,6 +29,7 @@ import org.apache.storm.utils.Utils;
  *   failing    Parse fails one tuple in ten
  *   dropping   Store never acks one tuple in ten
  *   crashing   Parse throws in the first two workers
+ *   flood      Source emits 100 times as fast, and Parse fails one tuple in ten
  *   healthy    nothing
  */
 final class Orders {
@@ -45,6 +46,10 @@ final class Orders {
         builder.setBolt("Slow", new Step(name, slow ? 25 : 0), executors).fieldsGrouping("Parse", new Fields("key"));
         builder.setBolt("Store", new Step(name, 0)).shuffleGrouping("Slow");
         return builder.createTopology();
+    }
+
+    static int perSecond(String name) {
+        return name.equals("flood") ? 100 * PER_SECOND : PER_SECOND;
     }
 
     static Config settings(String name) {
@@ -85,7 +90,7 @@ final class Orders {
 
         @Override
         public void nextTuple() {
-            if (sent < tuples && sent < (System.nanoTime() - began) * PER_SECOND / 1e9) {
+            if (sent < tuples && sent < (System.nanoTime() - began) * perSecond(name) / 1e9) {
                 out.emit(new Values(name.equals("skewed") ? 0 : sent, sent), sent);
                 sent++;
                 seen(name, "Source", "emitted").incrementAndGet();
@@ -135,7 +140,7 @@ final class Orders {
             if (is("crashing", "Parse") && number == 200 && (isNew("crash-1") || isNew("crash-2"))) {
                 throw new IllegalStateException("planted crash");
             }
-            if (is("failing", "Parse") && number % 10 == 0) {
+            if ((is("failing", "Parse") || is("flood", "Parse")) && number % 10 == 0) {
                 out.fail(tuple);
             } else if (!(is("dropping", "Store") && number % 10 == 0)) {
                 out.emit(tuple, tuple.getValues());

@@ -79,6 +79,22 @@ def test_workers_that_shut_down_in_order_are_no_restart(tmp_path):
     assert analyse(tmp_path, "".join(rebalanced)).findings == []
 
 
+def test_a_dead_subprocess_is_a_restart_though_its_worker_shuts_down_in_order(tmp_path):
+    lines = log("worker").splitlines(True)
+    lines = [line for line in lines if re.search(r"Launching|Loading|Prepared|Opened|Shutting down worker", line)]
+    stop = next(index for index, line in enumerate(lines) if "Shutting down worker" in line)
+    # The wording is that of ShellBolt.die.
+    lines.insert(
+        stop,
+        f"{lines[stop][:23]} o.a.s.t.ShellBolt pool-8-thread-1 [ERROR] Halting process: ShellBolt died. Command: "
+        "[python, split.py], ProcessInfo pid:7, name:split exitCode:-1, errorString: \n"
+        "java.lang.RuntimeException: subprocess heartbeat timeout\n\tat org.apache.storm.task.ShellBolt.run(S.java:1)\n",
+    )
+    (restart,) = analyse(tmp_path, "".join(lines)).findings
+    assert (restart.details["restarts"], "subprocess heartbeat timeout" in restart.evidence) == (1, True)
+    assert "topology.subprocess.timeout.secs" in restart.advice
+
+
 @pytest.mark.parametrize(
     ("why", "advice"),
     [("HB is too old 31000 > 30000", "GC pauses"), ("violated memory limits", "worker.heap.memory.mb")],

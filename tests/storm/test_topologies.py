@@ -27,6 +27,7 @@ def runs(start, name, mark):
 
 
 local_run = runs(storm.local, "local", pytest.mark.live)
+flood_run = runs(storm.flood, "flood", pytest.mark.live)
 distributed_run = runs(storm.distributed, "distributed", pytest.mark.extended)
 
 
@@ -113,6 +114,23 @@ def test_counts_equal_those_of_the_topology_itself(local, apps, name):
         assert total(app, bolt, "executed") == own[name, bolt, "executed"]
     for count in ("emitted", "acked", "failed"):
         assert total(app, "Source", count) == own.get((name, "Source", count), 0)
+
+
+def test_a_flood_is_sampled_says_so_and_keeps_exact_failures(flood):
+    (app,) = obsdk.load(flood / "capture").applications
+    app.analyze()
+    own = storm.own_counts(flood)
+    assert app.sql("select bool_or(sampled) from storm_reading") == [(True,)]
+    assert sum("tasks were sampled" in note for note in app.notes) == 1
+    assert total(app, "Parse", "failed") == total(app, "Source", "failed") == own["flood", "Source", "failed"] == 10_000
+    # Storm counts one tuple of each 20. Where it must also tell streams apart, that errs by about 0.5% here.
+    for component, count in ("Source", "emitted"), ("Source", "acked"), ("Parse", "executed"), ("Store", "executed"):
+        assert total(app, component, count) == pytest.approx(own["flood", component, count], rel=0.04)
+    assert ("failed_tuples", "Parse") in causes(app)
+
+
+def test_quiet_tasks_are_not_sampled(apps):
+    assert {app.sql("select bool_or(sampled) from storm_reading")[0][0] for app in apps.values()} == {False}
 
 
 def test_executors_and_tasks_equal_those_of_nimbus(local, apps):

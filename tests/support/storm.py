@@ -1,6 +1,6 @@
 """Real Storm topologies, and recordings of them.
 
-`PYTHONPATH=tests python -m support.storm [local|distributed]` records them anew.
+`PYTHONPATH=tests python -m support.storm [local|flood|distributed]` records them anew.
 """
 
 import contextlib
@@ -43,6 +43,13 @@ def local(work, version=NEWEST):
     """Run every variant of Orders in local mode under `obsdk run`. It leaves capture/ and counts.tsv in `work`."""
     build(work, version)
     _run(work, OBSDK, "run", "-o", "capture", "--", *JAVA, "Local", "10", *VARIANTS)
+    return work
+
+
+def flood(work, version=NEWEST):
+    """The same for the one variant that has so many tuples that the hook rests."""
+    build(work, version)
+    _run(work, OBSDK, "run", "-o", "capture", "--", *JAVA, "Local", "10", "flood")
     return work
 
 
@@ -89,15 +96,14 @@ def record(starts):
         with tempfile.TemporaryDirectory() as temporary:
             work, target = start(Path(temporary)), RECORDINGS / start.__name__
             shutil.rmtree(target, ignore_errors=True)
-            logs = (
-                [] if start is local else [work / "logs" / f"{name}.log" for name in ("worker", "supervisor", "nimbus")]
-            )
+            daemons = ("worker", "supervisor", "nimbus") if start is distributed else ()
+            logs = [work / "logs" / f"{name}.log" for name in daemons]
             for file in [*work.glob("capture/**/*.jsonl"), *logs]:
                 content = _scrub_log(file.read_bytes()) if file in logs else scrub_capture(file.read_bytes())
                 copy = target / file.relative_to(work).parts[0] / f"{file.name}.gz"
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(gzip.compress(content.replace(temporary.encode(), b"/srv/storm"), mtime=0))
-            if start is local:
+            if start is not distributed:
                 shutil.copy(work / "counts.tsv", target)
 
 
@@ -107,4 +113,4 @@ def _scrub_log(content):
 
 
 if __name__ == "__main__":
-    record([start for start in (local, distributed) if start.__name__ in sys.argv or len(sys.argv) == 1])
+    record([start for start in (local, flood, distributed) if start.__name__ in sys.argv or len(sys.argv) == 1])

@@ -6,6 +6,7 @@ import com.codahale.metrics.Metric;
 import com.codahale.metrics.MetricRegistry;
 import com.codahale.metrics.MetricRegistryListener;
 import java.lang.reflect.Field;
+import java.util.Collections;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.regex.Matcher;
@@ -13,13 +14,17 @@ import java.util.regex.Pattern;
 import org.apache.storm.metrics2.reporters.StormReporter;
 import org.apache.storm.task.TopologyContext;
 
-/** Finds the metrics that a hook cannot see: each executor's queue, and how long a spout was held back. */
+/** Finds what a hook cannot see: each executor's queue, how long a spout was held back, and Storm's own counts. */
 public final class QueueReporter extends MetricRegistryListener.Base implements StormReporter {
     private static final Pattern WANTED = Pattern.compile(
             "\\.(\\d+\\.\\d+-(?:receive-queue-(?:population|overflow|capacity)"
                     + "|__skipped-(?:max-spout|backpressure)-ms))$");
+    private static final Pattern COUNT = Pattern.compile("\\.(\\d+\\.\\d+)-__((?:emit|execute|ack)-count-.*)$");
     private static final Map<String, Metric> METRICS = new ConcurrentHashMap<>();
+    /** By task, and then by name: Storm has a counter for each stream. */
+    private static final Map<String, Map<String, Counter>> COUNTERS = new ConcurrentHashMap<>();
 
+    private final Map<String, Map<String, Counter>> counters = new ConcurrentHashMap<>();
     private final Map<String, Metric> found = new ConcurrentHashMap<>();
     private MetricRegistry registry;
     private String topology;
@@ -32,6 +37,21 @@ public final class QueueReporter extends MetricRegistryListener.Base implements 
         }
         Object value = metric instanceof Gauge ? ((Gauge<?>) metric).getValue() : null;
         return value instanceof Number ? Long.valueOf(((Number) value).longValue()) : null;
+    }
+
+    /** Storm's own counts of a task's tuples, in the order of {@link Sampling}'s kinds; zeros where none is found. */
+    static long[] tuples(String topology, int task, int port) {
+        long[] counts = new long[Sampling.KINDS];
+        COUNTERS.getOrDefault(topology + "." + task + "." + port, Collections.emptyMap()).forEach((name, counter) -> {
+            long count = counter.getCount();
+            if (name.startsWith("emit")) {
+                counts[name.startsWith("emit-count-__") ? Sampling.SYSTEM_EMITTED : Sampling.EMITTED] += count;
+            } else {
+                counts[name.startsWith("ack") ? Sampling.ACKED : Sampling.EXECUTED] += count;
+                counts[Sampling.TICKS] += name.startsWith("execute-count-__system:") ? count : 0;
+            }
+        });
+        return counts;
     }
 
     /** Nimbus hands a cluster's own list of reporters to each topology, which replaces the one with this in it. */
@@ -68,6 +88,7 @@ public final class QueueReporter extends MetricRegistryListener.Base implements 
     public void stop() {
         registry.removeListener(this);
         found.forEach(METRICS::remove);
+        counters.forEach(COUNTERS::remove);
     }
 
     public void close() {
@@ -82,6 +103,13 @@ public final class QueueReporter extends MetricRegistryListener.Base implements 
     @Override
     public void onCounterAdded(String name, Counter counter) {
         keep(name, counter);
+        Matcher match = COUNT.matcher(name);
+        if (match.find()) {
+            String task = topology + "." + match.group(1);
+            Map<String, Counter> own = counters.computeIfAbsent(task, key -> new ConcurrentHashMap<>());
+            own.put(match.group(2), counter);
+            COUNTERS.put(task, own);
+        }
     }
 
     private void keep(String name, Metric metric) {

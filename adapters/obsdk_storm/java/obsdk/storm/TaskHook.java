@@ -24,7 +24,8 @@ import org.apache.storm.utils.VersionInfo;
 
 /**
  * Counts one task's tuples. The callbacks run for every tuple, so they only add to plain fields, which the
- * executor's thread alone writes; a timer records the running totals. No tuple's content is read.
+ * executor's thread alone writes; a timer records the running totals. No tuple's content is read. Where even that
+ * would slow the task, {@link Sampling} rests the hook.
  */
 public final class TaskHook implements ITaskHook {
     private static final List<String> SETTINGS = Arrays.asList(
@@ -36,8 +37,10 @@ public final class TaskHook implements ITaskHook {
 
     static {
         Capture.every(intervalMillis(), () -> RUNNING.forEach(hook -> hook.record("storm.counts")));
+        Capture.every(Sampling.TURN_MILLIS, () -> RUNNING.forEach(hook -> hook.sampling.turn()));
     }
 
+    private Sampling sampling;
     private String topology;
     private String worker;
     private String component;
@@ -75,7 +78,11 @@ public final class TaskHook implements ITaskHook {
         try {
             task = context.getThisTaskId();
             threadKnown = task == Constants.SYSTEM_TASK_ID;
+            // The system's task gets one too, as the JIT does best with one class of list.
+            Hooks hooks = Hooks.install(context);
             if (!threadKnown) {
+                Object rate = conf.get("topology.stats.sample.rate");
+                sampling = new Sampling(hooks, rate instanceof Number ? ((Number) rate).doubleValue() : 0);
                 describe(conf, context);
                 RUNNING.add(this);
                 QueueReporter.startIfAbsent(conf, context);
@@ -204,9 +211,13 @@ public final class TaskHook implements ITaskHook {
 
     private synchronized void record(String event) {
         stackWalks = 0;
-        Capture.event(event, "topology", topology, "worker", worker, "task", task, "emitted", emitted,
-                "executed", executed, "ticks", ticks, "acked", acked, "failed", failed, "timed_out", timedOut,
-                "guessed", guessed, "timed", timed, "timed_ms", timedMillis,
+        long[] seen = {emitted, executed, ticks, acked, 0};
+        long[] totals = sampling.read(seen, QueueReporter.tuples(topology, task, port));
+        Capture.event(event, "topology", topology, "worker", worker, "task", task,
+                "emitted", totals[Sampling.EMITTED], "executed", totals[Sampling.EXECUTED],
+                "ticks", totals[Sampling.TICKS], "acked", totals[Sampling.ACKED],
+                "failed", failed, "timed_out", timedOut, "guessed", guessed, "timed", timed, "timed_ms", timedMillis,
+                "sampled", sampling.readings(),
                 "queued", metric("receive-queue-population"), "overflow", metric("receive-queue-overflow"),
                 "queue_size", metric("receive-queue-capacity"), "pending_ms", metric("__skipped-max-spout-ms"),
                 "backpressure_ms", metric("__skipped-backpressure-ms"));
