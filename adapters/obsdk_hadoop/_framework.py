@@ -39,4 +39,5 @@ FRAMEWORK = obsdk.Framework(
     inject=_launch.inject,
     setup=_launch.setup,
     follow=_follow,
+    log_parts=[(r"(job_\d+_\d+)(?:-.*\.jhist|_conf\.xml|\.summary).*", "{}*")],
 )
