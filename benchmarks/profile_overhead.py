@@ -1,23 +1,35 @@
-"""The CPU time that `--profile` adds to `obsdk run` of a Spark job that lasts a minute.
+"""The CPU time that `--profile` adds to `obsdk run` of a Spark job that has every core for a minute, from a cold start.
 
-The two runs of a pair go at the same time, in step and on a core each, so that both meet the same noise.
+The two runs of a pair do the same work and take turns on the machine, each stopped while the other runs, so that both
+meet the same noise. What the JIT chooses to compile still differs between any two runs, so the parts are counted too.
 """
 
 import argparse
+import json
+import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+TURN_S = 0.5
+THREADS = {"C1 Comp": "JIT", "C2 Comp": "JIT", "GC Thread": "GC", "G1 ": "GC", "Executor task": "tasks"}
+THREADS |= {"obsdk-profiler": "profiler's start", "JFR": "sampling", "obsdk-py-spy": "sampling"}
+IDLE_JVM = """public class Idle { public static void main(String[] arguments) throws Exception {
+    Class.forName("obsdk.Capture").getMethod("eventJson", String.class, String.class).invoke(null, "start", "{}");
+    Thread.sleep(3000); } }"""
 
 
 def job(role: str, board: Path, until: float) -> None:
     """The leader works until the time is up. The follower does just as many rounds."""
     from pyspark.sql import SparkSession
 
-    session, done = SparkSession.builder.getOrCreate(), 0
+    session, done, cores = SparkSession.builder.getOrCreate(), 0, os.cpu_count() or 1
     while True:
         if role == "leader":
             (board / (f"go-{done}" if time.time() < until else "stop")).touch()
@@ -25,51 +37,103 @@ def job(role: str, board: Path, until: float) -> None:
             time.sleep(0.05)
         if not (board / f"go-{done}").exists():
             break
-        rows = session.range(0, 1_000_000, 1, 2).selectExpr("md5(string(id)) as text", "id % 1000 as key")
+        rows = session.range(0, 500_000 * cores, 1, cores).selectExpr("md5(string(id)) as text", "id % 1000 as key")
         rows.sortWithinPartitions("text").groupBy("key").agg({"text": "max"}).collect()
         done += 1
-    jvm = session._jvm.ProcessHandle.current().pid()
-    threads = Path(f"/proc/{jvm}/task").glob("*")
-    own = [thread for thread in threads if (thread / "comm").read_text().startswith(("JFR", "obsdk-p"))]
-    (board / role).write_text(str(sum(int((thread / "schedstat").read_text().split()[0]) for thread in own) / 1e9))
+    spent: Counter[str] = Counter()
+    for thread in Path(f"/proc/{session._jvm.ProcessHandle.current().pid()}/task").glob("*"):
+        with suppress(OSError):
+            name, nanoseconds = (thread / "comm").read_text(), int((thread / "schedstat").read_text().split()[0])
+            kind = next((kind for start, kind in THREADS.items() if name.startswith(start)), "other")
+            spent[kind] += nanoseconds / 1e9
+    (board / role).write_text(json.dumps(spent))
     session.stop()
 
 
-def pair(seconds: float) -> tuple[float, float, float]:
-    """CPU seconds without profiling, with it, and of the profiler's own threads."""
+def in_turns(commands: list[list[object]], **options: object) -> list[float]:
+    """Each command's CPU seconds."""
+    with ExitStack() as stack:
+        groups, spent = [], {}
+        for command in commands:
+            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+            os.killpg(process.pid, signal.SIGSTOP)
+            stack.callback(lambda pid=process.pid: pid in spent or os.killpg(pid, signal.SIGKILL))
+            groups.append(process)
+        while running := [process for process in groups if process.pid not in spent]:
+            for process in running:
+                os.killpg(process.pid, signal.SIGCONT)
+                time.sleep(TURN_S)
+                os.killpg(process.pid, signal.SIGSTOP)
+                ended, status, usage = os.wait4(process.pid, os.WNOHANG)
+                if ended:
+                    spent[ended], process.returncode = usage.ru_utime + usage.ru_stime, status
+        if any(process.returncode for process in groups):
+            sys.exit("a run failed")
+        return [spent[process.pid] for process in groups]
+
+
+def pair(seconds: float, profiled_role: str, flags: list[str]) -> tuple[Counter[str], Counter[str]]:
+    """CPU seconds without the flags and with them: in `all`, and by kind of thread."""
+    import obsdk
+    from _measure import OBSDK
+    from support import spark
+
+    with tempfile.TemporaryDirectory() as scratch:
+        board, until = Path(scratch), time.time() + 2 * seconds
+        roles = sorted(("leader", "follower"), key=lambda role: role == profiled_role)
+        commands = []
+        for role, own in zip(roles, ([], flags), strict=True):
+            submit = spark.spark().command(__file__, role, board, until, master="local[*]", light=False)
+            commands.append([OBSDK, "run", "-o", board / f"capture-{role}", *own, "--", *submit])
+        totals = in_turns(commands, cwd=board, env=spark.spark().env(board), stderr=subprocess.DEVNULL)
+        plain, profiled = (
+            Counter(json.loads((board / role).read_text()), all=total)
+            for role, total in zip(roles, totals, strict=True)
+        )
+        if flags:
+            with obsdk.load(board / f"capture-{profiled_role}") as trace:
+                profiled["samples"] = trace.query("select count(*) n from sample")[0]["n"]
+    changes = ", ".join(f"{kind} {profiled[kind] - plain[kind]:+.1f}" for kind in dict.fromkeys(THREADS.values()))
+    print(f"CPU s: {plain['all']:.2f} without, {profiled['all']:.2f} with ({changes})", flush=True)
+    return plain, profiled
+
+
+def fixed_cost() -> float:
+    """CPU seconds added to a JVM that does nothing: JFR's start and stop, and all the compiling that they cause."""
     from _measure import OBSDK, cost
     from support import spark
 
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
-        board, until = Path(scratch), time.time() + seconds
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "Idle.java").write_text(IDLE_JVM)
+        cost(["javac", "Idle.java"], cwd=scratch)
 
-        def run(role: str, *flags: str) -> float:
-            submit = spark.spark().command(__file__, role, board, until, master="local[1]", light=False)
-            command = [OBSDK, "run", "-o", board / f"capture-{role}", *flags, "--", *submit]
-            return cost(command, cwd=board, env=spark.spark().env(board), stderr=subprocess.DEVNULL).cpu_s
+        def run(*flags: str) -> float:
+            command = [OBSDK, "run", "-o", "capture", "--framework", "spark", *flags, "--", "java", "-cp", ".", "Idle"]
+            return cost(command, cwd=scratch, env=spark.spark().env(scratch)).cpu_s
 
-        plain, profiled = pool.submit(run, "leader"), pool.submit(run, "follower", "--profile")
-        figures = plain.result(), profiled.result(), float((board / "follower").read_text())
-        sizes = [file.stat().st_size for file in (board / "capture-follower").rglob("*.jfr")]
-        if not sizes:
-            sys.exit("the profiled run left no recording, so there is nothing to measure")
-        print(f"CPU s: {figures[0]:.1f} without, {figures[1]:.1f} with; {sum(sizes) / 1e6:.1f} MB of JFR", flush=True)
-        return figures
+        # The first pair may have to compile the capture jars.
+        return statistics.fmean([run("--profile") - run() for _ in range(4)][1:])
 
 
 def main() -> None:
     from _measure import report, report_overhead
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--pairs", type=int, default=6)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--control", action="store_true", help="profile neither run, to show the noise")
     arguments = parser.parse_args()
-    pair(0)  # compiles the capture jars
-    results = [pair(arguments.seconds) for _ in range(arguments.pairs)]
-    report("the job's CPU s", statistics.fmean(plain for plain, _, _ in results))
-    report("CPU s added", statistics.fmean(profiled - plain for plain, profiled, _ in results))
-    report_overhead("CPU time added by --profile", [profiled / plain for plain, profiled, _ in results], 3)
-    report("of which the profiler's own threads, %", statistics.fmean(100 * own / plain for plain, _, own in results))
+    flags, fixed = [] if arguments.control else ["--profile"], fixed_cost()
+    results = [pair(arguments.seconds, ("follower", "leader")[n % 2], flags) for n in range(arguments.pairs)]
+    whole = statistics.fmean(plain["all"] for plain, _ in results)
+    report("the job's CPU s", whole)
+    report_overhead("CPU time added by --profile", [profiled["all"] / plain["all"] for plain, profiled in results], 3)
+    if flags:
+        samples, sampling = (statistics.fmean(run[part] for _, run in results) for part in ("samples", "sampling"))
+        report("samples", samples)
+        report("microseconds a sample", 1e6 * sampling / samples)
+        report("fixed CPU s", fixed)
+        report("samples times their cost, plus the fixed cost, %", 100 * (sampling + fixed) / whole, at_most=3)
 
 
 if __name__ == "__main__":

@@ -9,13 +9,6 @@ from obsdk._sources import codecs as formats
 from obsdk._sources.limits import Limits
 
 _PACKED_CHUNK = 1 << 16
-_STREAMS = {formats._ZSTD: formats._zstd, formats._GZIP: formats._Gzip}
-_BLOCKS = {
-    b"LZ4Block": formats._lz4_block,
-    formats._SNAPPY: formats._snappy_block,
-    b"ZV\0": formats._lzf_block,
-    b"ZV\1": formats._lzf_block,
-}
 _LONGEST_MAGIC = 8
 
 
@@ -29,7 +22,7 @@ class Tail:
         self._packed = b""
         self._partial = bytearray()
         self._magic: bytes | None = b"" if offset else None
-        self._frame: formats._Decompressor | None = None
+        self._frame: formats.Decompressor | None = None
         self._utf16: codecs.IncrementalDecoder | None = None
         self._at_start = not offset
 
@@ -64,7 +57,7 @@ class Tail:
             start = file.read(_LONGEST_MAGIC)
             if len(start) < _LONGEST_MAGIC and not finished:
                 return
-            self._magic = next((magic for magic in (*_STREAMS, *_BLOCKS) if start.startswith(magic)), b"")
+            self._magic = next((magic for magic in (*formats.STREAMS, *formats.BLOCKS) if start.startswith(magic)), b"")
         while True:
             if self._magic and (plain := self._unpack(self._magic)):
                 yield self._text(plain)
@@ -89,14 +82,18 @@ class Tail:
     def _unpack(self, magic: bytes) -> bytes:
         """The next plain bytes; none if more input is needed."""
         try:
-            return self._next_of_stream(_STREAMS[magic]) if magic in _STREAMS else self._next_block(_BLOCKS[magic])
+            return (
+                self._next_of_stream(formats.STREAMS[magic])
+                if magic in formats.STREAMS
+                else self._next_block(formats.BLOCKS[magic])
+            )
         except Exception:  # Each library has an error class of its own.
             self.damage.append(f"{self.name}: a compressed frame before byte {self._offset:,} is damaged")
             following = self._packed.find(magic, 1)
             self._packed, self._frame = self._packed[following:] if following > 0 else b"", None
             return b"\n"
 
-    def _next_of_stream(self, start: Callable[[], formats._Decompressor]) -> bytes:
+    def _next_of_stream(self, start: Callable[[], formats.Decompressor]) -> bytes:
         while self._packed or (self._frame and not self._frame.needs_input):
             frame = self._frame = self._frame or start()
             fed = self._packed if frame.needs_input else b""
@@ -109,7 +106,7 @@ class Tail:
         return b""
 
     def _next_block(self, read: Callable[[formats.Bytes], bytes]) -> bytes:
-        while self._packed and not (self._packed.startswith(formats._SNAPPY[:1]) and len(self._packed) < 16):
+        while self._packed and not (self._packed.startswith(formats.SNAPPY[:1]) and len(self._packed) < 16):
             data = formats.Bytes(iter([self._packed]))
             try:
                 plain = read(data)

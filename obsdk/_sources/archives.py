@@ -21,7 +21,7 @@ class Member(NamedTuple):
 def zip_members(name: str, path: Path, resources: ExitStack, _: Callable[[InputError], None]) -> Iterator[Member]:
     try:
         archive = resources.enter_context(zipfile.ZipFile(path))
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+    except Exception:  # Damage makes zipfile and tarfile raise errors of any kind.
         raise InputError(f"{name}: the zip archive is cut short or damaged; copy it again") from None
     for info in archive.infolist():
         if not info.filename.endswith("/"):
@@ -33,11 +33,14 @@ def tar_members(name: str, path: Path, resources: ExitStack, report: Callable[[I
     try:
         archive = resources.enter_context(tarfile.TarFile(path, errors="replace"))
         for info in archive:
+            if info.size < 0 or archive.offset <= info.offset:  # Older Pythons would list it for ever.
+                raise ValueError("a size is negative")
             if info.isfile():
                 opener = cast(Callable[[], IO[bytes]], partial(_open_tar_member, archive, info, path.stat().st_size))
                 yield Member(info.name.removeprefix("./"), opener, info.size, info.size)
-    except (tarfile.TarError, OSError, ValueError) as error:
-        report(InputError(f"{name}: the tar archive is cut short or damaged ({error}); copy it again"))
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        report(InputError(f"{name}: the tar archive is cut short or damaged ({cause}); copy it again"))
 
 
 def _open_tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo, archive_size: int) -> IO[bytes] | None:

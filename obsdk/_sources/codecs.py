@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
+from obsdk._sources.limits import LimitError
+
 CHUNK = 1 << 20
 _LARGEST_BLOCK = 1 << 26
 
@@ -22,9 +24,18 @@ class Bytes:
         self._buffer = memoryview(b"")
         self.offset = 0
 
+    def has(self, size: int) -> bool:
+        """Whether that many bytes are left."""
+        held, more = len(self._buffer), []
+        while held < size and (chunk := next(self._chunks, None)) is not None:
+            held += len(chunk)
+            more.append(chunk)
+        if more:
+            self._buffer = memoryview(b"".join([self._buffer, *more]))
+        return held >= size
+
     def peek(self, size: int) -> bytes:
-        while len(self._buffer) < size and (chunk := next(self._chunks, None)) is not None:
-            self._buffer = memoryview(bytes(self._buffer) + chunk)
+        self.has(size)
         return bytes(self._buffer[:size])
 
     def skip(self, size: int) -> None:
@@ -50,7 +61,7 @@ class Bytes:
         yield from self._chunks
 
 
-class _Decompressor(Protocol):
+class Decompressor(Protocol):
     @property
     def eof(self) -> bool: ...
     @property
@@ -74,7 +85,7 @@ class _Gzip:
         return plain
 
 
-def _zstd() -> _Decompressor:
+def _zstd() -> Decompressor:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -82,21 +93,19 @@ def _zstd() -> _Decompressor:
     return zstd.ZstdDecompressor()
 
 
-def _bzip2() -> _Decompressor:
+def _bzip2() -> Decompressor:
     import bz2
 
     return bz2.BZ2Decompressor()
 
 
-def _xz() -> _Decompressor:
+def _xz() -> Decompressor:
     import lzma
 
     return lzma.LZMADecompressor()
 
 
-def _frames(
-    name: str, magic: bytes, start: Callable[[], _Decompressor], data: Bytes, report: Report
-) -> Iterator[bytes]:
+def _frames(name: str, magic: bytes, start: Callable[[], Decompressor], data: Bytes, report: Report) -> Iterator[bytes]:
     while data.peek(1):
         begin, frame = data.offset, start()
         while not frame.eof:
@@ -131,6 +140,8 @@ def _blocks(name: str, magic: bytes, read: Callable[[Bytes], bytes], data: Bytes
         begin = data.offset
         try:
             yield read(data)
+        except LimitError:  # From the layer below.
+            raise
         except EOFError:
             report("cut_frame", f"the {name} block at byte {begin:,} is cut short")
         except Exception:  # cramjam's errors, and ours for impossible lengths.
@@ -152,9 +163,9 @@ def _header(data: Bytes, layout: str) -> tuple[int, ...]:
 def _body(data: Bytes, header_size: int, size: int) -> bytes:
     if size > _LARGEST_BLOCK:
         raise ValueError("impossible length")
-    if len(block := data.peek(header_size + size)) < header_size + size:
+    if not data.has(header_size + size):
         raise EOFError
-    return block[header_size:]
+    return data.peek(header_size + size)[header_size:]
 
 
 def _lz4_block(data: Bytes) -> bytes:
@@ -173,7 +184,7 @@ def _lz4_block(data: Bytes) -> bytes:
 def _snappy_block(data: Bytes) -> bytes:
     import cramjam
 
-    if data.peek(8) == _SNAPPY:
+    if data.peek(8) == SNAPPY:
         data.read(16)
         return b""
     (size,) = _header(data, ">I")
@@ -219,24 +230,22 @@ def _lzf(block: bytes) -> bytes:
     return bytes(plain)
 
 
-_SNAPPY = b"\x82SNAPPY\0"
+SNAPPY = b"\x82SNAPPY\0"
 _ZSTD, _GZIP, _XZ = b"\x28\xb5\x2f\xfd", b"\x1f\x8b\x08", b"\xfd7zXZ\0"
+# By magic, for whoever reads a file that is still growing.
+STREAMS: dict[bytes, Callable[[], Decompressor]] = {_ZSTD: _zstd, _GZIP: _Gzip}
+BLOCKS = {b"LZ4Block": _lz4_block, SNAPPY: _snappy_block, b"ZV\0": _lzf_block, b"ZV\1": _lzf_block}
 _CODECS: tuple[tuple[tuple[bytes, ...], Callable[[Bytes, Report], Iterator[bytes]]], ...] = (
     ((_ZSTD, *(bytes([0x50 + n]) + b"\x2a\x4d\x18" for n in range(16))), partial(_frames, "zstd", _ZSTD, _zstd)),
     ((_GZIP,), partial(_frames, "gzip", _GZIP, _Gzip)),
     (tuple(b"BZh%d1AY" % level for level in range(1, 10)), partial(_frames, "bzip2", b"BZh", _bzip2)),
     ((_XZ,), partial(_frames, "xz", _XZ, _xz)),
     ((b"LZ4Block",), partial(_blocks, "lz4", b"LZ4Block", _lz4_block)),
-    ((_SNAPPY,), partial(_blocks, "snappy", _SNAPPY, _snappy_block)),
+    ((SNAPPY,), partial(_blocks, "snappy", SNAPPY, _snappy_block)),
     ((b"ZV\0", b"ZV\1"), partial(_blocks, "lzf", b"ZV", _lzf_block)),
 )
 
 
-def decompress(chunks: Iterator[bytes], report: Report, layers: int = 4) -> Iterator[bytes]:
-    """The plain bytes, through up to `layers` of compression."""
-    data = Bytes(chunks)
-    start = data.peek(8)
-    for magics, decode in _CODECS:
-        if layers and start.startswith(magics):
-            return decompress(decode(data, report), report, layers - 1)
-    return iter(data)
+def decoder_for(start: bytes) -> Callable[[Bytes, Report], Iterator[bytes]] | None:
+    """What takes the compression off a stream that has these first eight bytes; None if it has none."""
+    return next((decode for magics, decode in _CODECS if start.startswith(magics)), None)

@@ -112,7 +112,11 @@ class Discovery:
         return Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="obsdk-")), "content")
 
     def _unpack(self, source: Source, depth: int = 0, expansion: Expansion | None = None) -> Iterator[Source]:
-        is_zip, is_tar = source.head.startswith((b"PK\3\4", b"PK\5\6")), source.head[257:262] == b"ustar"
+        try:
+            is_zip, is_tar = source.head.startswith((b"PK\3\4", b"PK\5\6")), source.head[257:262] == b"ustar"
+        except LimitError as error:
+            self.problems.append(error)
+            return
         if not (is_zip or is_tar) or source.path.suffix == ".jar":
             yield source
             return

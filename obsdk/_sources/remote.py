@@ -7,6 +7,7 @@ from obsdk._errors import InputError, MissingExtraError
 from obsdk._plugins import describe
 from obsdk._redact import redact
 from obsdk._sources.listing import StoredFile
+from obsdk._urls import split_login
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure", "hdfs": "hdfs"}
 _HADOOP_SCHEMES = {"s3a": "s3", "s3n": "s3", "wasb": "abfs", "wasbs": "abfs"}
@@ -70,13 +71,8 @@ def download(url: str) -> IO[bytes]:
 
     body = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        address = httpx.URL(url)
-        auth = (
-            (address.username, address.password) if address.userinfo else None
-        )  # httpx logs the URL that it is given.
-        with httpx.stream(
-            "GET", address.copy_with(userinfo=b""), auth=auth, follow_redirects=True, timeout=_TIMEOUT_S
-        ) as response:
+        address, auth = split_login(url)
+        with httpx.stream("GET", address, auth=auth, follow_redirects=True, timeout=_TIMEOUT_S) as response:
             if not response.is_success:
                 raise InputError(
                     f"{redact(url)}: the server answered {response.status_code} {response.reason_phrase}; "

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING
 
-from obsdk._sources.codecs import CHUNK, Bytes, decompress
+from obsdk._sources.codecs import CHUNK, Bytes, decoder_for
 from obsdk._sources.limits import Expansion, LimitError, Limits
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 1 << 16
 _FIRST_READ = 1 << 13
+_LAYERS = 4
 _REMEDIES = {
     "cut_frame": "copy the file again, once its writer has finished",
     "damaged_frame": "copy the file again",
@@ -57,7 +58,7 @@ class Source:
         """The first 64 KiB, as `chunks` gives them; empty for a URL."""
         if self.url:
             return b""
-        return Bytes(self._text(self._plain(None, look_ahead=False))).peek(_HEAD_BYTES)
+        return Bytes(self._text(self._plain(None))).peek(_HEAD_BYTES)
 
     def chunks(self) -> Iterator[bytes]:
         """The content in pieces. Text with a byte-order mark arrives as UTF-8 without one."""
@@ -104,13 +105,31 @@ class Source:
             app.add_gap(code, f"{self.name}: {message}", _REMEDIES[code])
         self._damage = {}
 
-    def _plain(self, progress: Callable[[int], None] | None, look_ahead: bool = True) -> Iterator[bytes]:
+    def _plain(
+        self, progress: Callable[[int], None] | None, layers: int = _LAYERS, look_ahead: bool = True
+    ) -> Iterator[bytes]:
+        """The content with up to `layers` of compression taken off. The expansion limit holds for each."""
+        whole = Expansion(self.name, self._limits)
+
+        def counted(chunks: Iterator[bytes], depth: int) -> Bytes:
+            return Bytes(self._within_limit(chunks, whole, depth if look_ahead else None))
+
+        data = counted(self._stored(whole, progress), 0)
+        for depth in range(1, layers + 1):
+            if not (decode := decoder_for(data.peek(8))):
+                break
+            data = counted(decode(data, self._note_damage), depth)
+        return iter(data)
+
+    def _within_limit(self, chunks: Iterator[bytes], whole: Expansion, look_ahead_depth: int | None) -> Iterator[bytes]:
         expansion = Expansion(self.name, self._limits)
-        for chunk in decompress(self._stored(expansion, progress), self._note_damage):
+        for chunk in chunks:
+            expansion.stored = whole.stored
             expansion.count(len(chunk))
-            if look_ahead and expansion.is_suspect:
-                # Unpacking alone reaches the limit in a second, where a reader could take an hour.
-                deque(self._plain(None, look_ahead := False), maxlen=0)
+            if look_ahead_depth is not None and expansion.is_suspect:
+                # Unpacking alone reaches the limit in a second, where a reader or the next layer could take an hour.
+                deque(self._plain(None, look_ahead_depth, look_ahead=False), maxlen=0)
+                look_ahead_depth = None
             yield chunk
 
     def _stored(self, expansion: Expansion, progress: Callable[[int], None] | None) -> Iterator[bytes]:

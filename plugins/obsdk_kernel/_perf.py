@@ -21,6 +21,7 @@ from obsdk_kernel._recording import (
     Problem,
     Recording,
     Throttle,
+    concatenate,
     filled,
     kind_of,
     take,
@@ -29,6 +30,7 @@ from obsdk_kernel._recording import (
 _SAMPLE_WORDS = "IDENTIFIER IP TID TIME ADDR ID STREAM_ID CPU PERIOD"
 _TRAILER_WORDS = "TID TIME ID STREAM_ID CPU IDENTIFIER"
 _READ_GROUP = 8
+_LAST_CPU = 8191  # The kernel's own limit. Damage would otherwise make a CPU of every record.
 # Columns that a tracepoint fills with the ids of the initial PID namespace, whoever is looking.
 _HOST_IDS = {"switch": ("prev", "next"), "waking": ("tid",), "wakeup": ("tid",), "fork": ("parent", "child")}
 
@@ -60,6 +62,8 @@ class _Reader:
         self.parts: dict[str, list[Columns]] = defaultdict(list)
         self.notes: list[_Note] = []
         self.times: list[Columns] = []
+        self.overwritten: list[Columns] = []
+        self.sampled: set[str] = set()
 
     def read(self) -> Recording:
         self.describe()
@@ -68,16 +72,19 @@ class _Reader:
         records |= {"type": file.numbers(file.offsets, "u4"), "misc": file.numbers(file.offsets + 4, "u2")}
         records["end"] = file.offsets + file.numbers(file.offsets + 6, "u2")
         owners = self.owners(records)
-        for index, attr in enumerate(file.attrs):
-            if attr.sample_type & Sample.TIME and attr.sample_type & Sample.TID:
+        for index in np.unique(owners[owners >= 0]).tolist():
+            if (attr := file.attrs[index]).sample_type & Sample.TIME and attr.sample_type & Sample.TID:
+                first = len(self.times)
                 self.read_samples(attr, take(records, (owners == index) & (records["type"] == Record.SAMPLE)))
                 self.read_side_band(attr, take(records, (owners == index) & (records["type"] != Record.SAMPLE)))
+                self.overwritten += self.times[first:] if attr.flags & Flag.OVERWRITE else []
         self.apply_notes()
         for kind, parts in self.parts.items():
             recording.set_events(kind, parts)
         self.translate_host_ids()
         self.judge_coverage(records["type"])
-        self.report_losses()
+        self.report_losses(self.dropped_by_the_end(records))
+        self.report_thinning()
         return recording
 
     def describe(self) -> None:
@@ -112,7 +119,9 @@ class _Reader:
         numbers = self.file.numbers
         rows = records | {
             "time": numbers(starts + words["TIME"], "i8").clip(0, FOREVER),
-            "cpu": numbers(starts + words["CPU"], "i4") if "CPU" in words else filled(len(starts)),
+            "cpu": numbers(starts + words["CPU"], "i4").clip(ABSENT, _LAST_CPU)
+            if "CPU" in words
+            else filled(len(starts)),
             "pid": numbers(starts + words["TID"], "i4"),
             "tid": numbers(starts + words["TID"] + 4, "i4"),
         }
@@ -149,6 +158,9 @@ class _Reader:
         words = _words(attr, _SAMPLE_WORDS)
         rows = self.identify(records, records["at"] + 8, words)
         if form is None or kind is None or not attr.sample_type & Sample.RAW:
+            return
+        if attr.is_sampled:
+            self.sampled.add(form.name)
             return
         columns = {name: rows[name] for name in ("time", "cpu", "order")}
         at = self.past_counters(attr, rows["at"] + 8 + 8 * len(words))
@@ -239,27 +251,50 @@ class _Reader:
         elif recording.tracer == "obsdk":
             recording.whole_system = False
         else:
-            cause = self.file.damage or "it holds no context switches"
+            thinned = "sched_switch" in self.sampled and "-F or -c made perf keep only some of its context switches"
+            cause = self.file.damage or thinned or "it holds no context switches"
             raise obsdk.InputError(
                 f"{recording.place}: {cause}; record with perf record -k CLOCK_MONOTONIC --switch-events --sample-cpu"
             )
 
-    def report_losses(self) -> None:
+    def dropped_by_the_end(self, records: Columns) -> int:
+        """As it stops, perf asks the kernel how many records were dropped: a buffer that stays full never says."""
+        totals = (records["type"] == Record.LOST_SAMPLES) & (records["misc"] & perf.MISC_FILTERED == 0)
+        return int(self.file.numbers(records["at"][totals] + 8, "i8").clip(0, 2**40).sum())
+
+    def report_thinning(self) -> None:
+        """Options under which perf keeps only some records, and counts no loss."""
+        recording = self.recording
+        if self.sampled:
+            message = f"{recording.place}: {', '.join(sorted(self.sampled))} was only sampled, so it is not used"
+            recording.problems.append(Problem("kernel_events_sampled", 1, message, "record without -F and -c"))
+        if self.overwritten and len((kept := concatenate(self.overwritten))["time"]):
+            order = np.argsort(kept["time"])
+            cpus, oldest = np.unique(kept["cpu"][order], return_index=True)
+            starts = zip(cpus.tolist(), kept["time"][order][oldest].tolist(), strict=True)
+            recording.losses += [Loss(cpu, BEGINNING, start) for cpu, start in starts]
+            message = f"{recording.place}: each CPU's buffer kept only its newest records; the time before is unknown"
+            recording.problems.append(Problem("kernel_events_overwritten", 1, message, "record without --overwrite"))
+
+    def report_losses(self, dropped: int) -> None:
         recording = self.recording
         ends = [note for note in self.notes if note.end is not None]
         lost = recording.events.pop("lost", {"cpu": filled(0), "time": filled(0), "count": filled(0)})
         holes = list(zip(lost["cpu"].tolist(), lost["time"].tolist(), strict=True))
         holes += [(cpu, FOREVER) for note in ends for cpu in note.overflowed]
+        cpus = {cpu for rows in self.times for cpu in np.unique(rows["cpu"]).tolist()}
+        count = int(lost["count"].sum())
+        holes += [(cpu, FOREVER) for cpu in cpus if dropped > count]
         if holes:
             message = f"{recording.place}: the kernel dropped records while its buffer was full; that time is unknown"
             remedy = "give the recorder more CPU time, or perf a larger buffer (-m)"
-            recording.problems.append(Problem("kernel_events_lost", int(lost["count"].sum()) or 1, message, remedy))
+            recording.problems.append(Problem("kernel_events_lost", max(count, dropped, 1), message, remedy))
         damage = self.file.damage or ("the recorder was killed" if recording.tracer == "obsdk" and not ends else None)
         if damage:
             message = f"{recording.place}: {damage}; what followed is unknown"
             recording.problems.append(Problem("kernel_trace_damaged", 1, message, "record or copy it again"))
             # Buffers are written in turn, so each CPU is known only as far as its own last record.
-            holes += [(cpu, FOREVER) for cpu in {cpu for rows in self.times for cpu in np.unique(rows["cpu"]).tolist()}]
+            holes += [(cpu, FOREVER) for cpu in cpus]
         for cpu in {cpu for cpu, _ in holes}:
             times = np.sort(np.concatenate([[BEGINNING], *(rows["time"][rows["cpu"] == cpu] for rows in self.times)]))
             # The record that finally fitted is stamped just before the report of the loss.

@@ -37,6 +37,8 @@ class PerfFile:
             self._read_sections()
         if self._packed:
             self._unpack()
+        if Feature.DIR_FORMAT in self.features:
+            raise obsdk.InputError(f"{place}: a perf.data directory is not read; record without --threads")
         if not self.attrs:
             raise obsdk.InputError(f"{place}: this perf.data is cut or damaged before its first event; record it again")
         self.offsets: Ints = np.frombuffer(self._offsets, np.int64)
@@ -124,6 +126,10 @@ class PerfFile:
         unpacker, start = zstd.ZstdDecompressor(), len(self.data)
         try:
             self.data += unpacker.decompress(self._packed, _MAX_EXPANSION * len(self._packed))
+            if len(self.data) - start == _MAX_EXPANSION * len(self._packed):
+                raise obsdk.InputError(
+                    f"{self.place}: its records unpack to over {_MAX_EXPANSION:,} times their size; record without -z"
+                )
         except zstd.ZstdError:
             self.damage = "its compressed records are damaged"
         self._walk(start, len(self.data))

@@ -11,6 +11,7 @@ RECORD_HEADER = struct.Struct("<IHH")
 TYPE_SOFTWARE, TYPE_TRACEPOINT = 1, 2
 MISC_EXEC = MISC_SWITCH_OUT = 1 << 13
 MISC_PREEMPTED = 1 << 14
+MISC_FILTERED = 1 << 15
 CLOCK_MONOTONIC = 1
 # common_flags of a tracepoint: in a hard interrupt, or serving a soft one.
 IN_INTERRUPT = 0x08 | 0x10
@@ -26,6 +27,7 @@ class Record(IntEnum):
     THROTTLE = 5
     FORK = 7
     SAMPLE = 9
+    LOST_SAMPLES = 13
     SWITCH = 14
     SWITCH_CPU_WIDE = 15
     ATTR = 64
@@ -42,6 +44,7 @@ class Feature(IntEnum):
     HOSTNAME = 3
     ARCH = 6
     CMDLINE = 11
+    DIR_FORMAT = 24
     CLOCK_DATA = 29
 
 
@@ -66,6 +69,7 @@ class Flag(IntFlag):
     EXCLUDE_KERNEL = 1 << 5
     EXCLUDE_HV = 1 << 6
     COMM = 1 << 9
+    FREQUENCY = 1 << 10
     ENABLE_ON_EXEC = 1 << 12
     TASK = 1 << 13
     WATERMARK = 1 << 14
@@ -74,6 +78,7 @@ class Flag(IntFlag):
     COMM_EXEC = 1 << 24
     USE_CLOCKID = 1 << 25
     CONTEXT_SWITCH = 1 << 26
+    OVERWRITE = 1 << 27
 
 
 class Cause(IntEnum):
@@ -103,6 +108,11 @@ class Attr(NamedTuple):
     clockid: int = CLOCK_MONOTONIC
     max_stack: int = 0
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a tracepoint is recorded only now and then. Asking for each sample's period turns a fixed one off."""
+        return bool(self.flags & Flag.FREQUENCY) or (self.period > 1 and not self.sample_type & Sample.PERIOD)
+
     def pack(self) -> bytes:
         return _ATTR.pack(*self)
 
@@ -125,7 +135,7 @@ class Format(NamedTuple):
 
 
 _FORMAT = re.compile(rb"name: (\w+)\nID: (\d{1,9})\nformat:\n((?:\tfield:.*\n|\n)*)")
-_FIELD = re.compile(r"field:([^;]*?)(\w+)(\[[^;]*\])?;\toffset:(\d{1,5});\tsize:(\d{1,5});\tsigned:(\d)")
+_FIELD = re.compile(r"field:([^;]{0,200}?)\b(\w+)(\[[^;]{0,200}\])?;\toffset:(\d{1,5});\tsize:(\d{1,5});\tsigned:(\d)")
 
 
 def parse_formats(tracing_data: bytes) -> dict[int, Format]:

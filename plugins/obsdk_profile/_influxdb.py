@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import httpx
@@ -98,9 +98,10 @@ class InfluxDB:
     def _series(self, query: str) -> Iterator[dict[str, Any]]:
         # Unless the answer is chunked, a server's row limit cuts it short.
         with self._request("GET", "query", {"q": query, "epoch": "ns", "chunked": "true"}) as response:
-            for line in filter(None, response.iter_lines()):
+            for line in _lines(response):
                 try:
-                    results = json.loads(line)["results"]
+                    answer = json.loads(line)
+                    results = [answer] if "error" in answer else answer["results"]
                 except (ValueError, KeyError, TypeError):
                     raise self._error("the answer is not InfluxDB's", "check the URL") from None
                 for result in results:
@@ -127,6 +128,18 @@ class InfluxDB:
 
     def _error(self, cause: str, hint: str) -> obsdk.InputError:
         return obsdk.InputError(f"{self.address}: {obsdk.redact(cause)}; {hint}")
+
+
+def _lines(response: httpx.Response) -> Iterator[bytes]:
+    """httpx's own would also split at U+0085, which InfluxDB leaves unescaped in a name."""
+    pieces: list[bytes] = []
+    for chunk in chain(response.iter_bytes(), [b"\n"]):
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            if line := b"".join([*pieces, end]).strip():
+                yield line
+            pieces = []
+        pieces.append(rest)
 
 
 def _quoted(text: str, mark: str) -> str:

@@ -14,6 +14,9 @@ import obsdk
 _EVENTS = ("cpu", "wall", "alloc", "lock")
 _DEFAULT_INTERVAL_MS = 20
 _OUTPUT_OPTIONS = ("file", "loop", "timeout", "stop", "collapsed", "flat", "traces", "flamegraph", "tree", "otlp")
+# JFR's start rewrites some JDK classes. Compiling its bytecode library with inlining would be a third of that cost.
+# The jar's manifest saves more: with no agent that may retransform, JDK 17 would then discard all compiled code.
+_CHEAP_JFR_START = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,jdk/internal/org/objectweb/asm/Frame.*"]
 
 _OPTIONS = (
     click.Option(["--profile"], is_flag=True, help="Record stack samples too. Each --profile-* option implies it."),
@@ -48,6 +51,8 @@ def _prepare(run: obsdk.Run) -> None:
     if profiler == "async":
         settings["options"] = _start_options(events, interval, _listed(given.get("profile_options")))
         settings["library"] = _library(run, given.get("profile_library"))
+    else:
+        run.jvm_options += _CHEAP_JFR_START
     run.settings |= {f"profile.{name}": value for name, value in settings.items()}
     run.java.append(obsdk.JavaSources(Path(__file__).with_name("java")))
     # Without these, samples in inlined code are blamed on the nearest safepoint's method.

@@ -30,6 +30,7 @@ _MAX_DATAGRAM = 65_000
 def read_statsd(lines: Iterable[str]) -> list[Recording]:
     """A recording for each metric prefix."""
     recordings: dict[str, Recording] = {}
+    levels: dict[str, float] = {}
     bad, foreign = [], 0
     for number, line in enumerate(map(str.strip, lines), 1):
         found = _LINE.fullmatch(line)
@@ -42,13 +43,25 @@ def read_statsd(lines: Iterable[str]) -> list[Recording]:
         if prefix not in recordings:
             recordings[prefix] = Recording(AGENT, prefix=prefix or None)
         try:
-            add_metric(recordings[prefix], name[2], float(found[2]), int(stamp[1]) * 10**9 if stamp else None)
+            value = float(found[2])
+            if not name[2].startswith(TRACE):
+                if found[2][0] in "+-":
+                    value += levels.get(found[1], 0)
+                    _drop_reset(recordings[prefix], name[2], value)
+                levels[found[1]] = value
+            add_metric(recordings[prefix], name[2], value, int(stamp[1]) * 10**9 if stamp else None)
         except ValueError:
             bad.append(number)
     first = next(iter(recordings.values()), None) or recordings.setdefault("", Recording(AGENT))
     note_bad_lines(first, bad, "StatsD metrics")
     first.gap("profile_other_metrics", "metrics that are not statsd-jvm-profiler's were skipped", foreign)
     return list(recordings.values())
+
+
+def _drop_reset(recording: Recording, name: str, value: float) -> None:
+    """A signed value is a change, so a client sends a negative gauge after a zero, which is no reading."""
+    if recording.gauges and recording.gauges[-1].name == name and recording.gauges[-1].value == 0 > value:
+        recording.gauges.pop()
 
 
 def add_metric(recording: Recording, name: str, value: float, time_ns: int | None) -> None:

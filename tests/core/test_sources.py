@@ -1,44 +1,18 @@
 """Compression, archives, damage and limits, seen as a reader sees them."""
 
-import bz2
 import gzip
 import io
-import lzma
 import random
-import struct
 import sys
-import tarfile
-import zipfile
 
-import cramjam
 import pytest
 
 import obsdk
+from support.framings import FRAMINGS, tarred, zipped
 
 LINES = [b"line %d %s" % (n, random.Random(n).randbytes(20).hex().encode()) for n in range(3000)]
 TEXT = b"\n".join(LINES) + b"\n"
 PIECES = [b"\n".join(LINES[n : n + 500]) + b"\n" for n in range(0, 3000, 500)]
-
-
-def lz4_block(plain):
-    packed = bytes(cramjam.lz4.compress_block(plain, store_size=False))
-    return struct.pack("<8sBIII", b"LZ4Block", 0x26, len(packed), len(plain), 0) + packed
-
-
-def snappy_stream(plain):
-    packed = bytes(cramjam.snappy.compress_raw(plain))
-    return b"\x82SNAPPY\0\0\0\0\1\0\0\0\1" + struct.pack(">I", len(packed)) + packed
-
-
-FRAMINGS = {
-    "zstd": lambda plain: bytes(cramjam.zstd.compress(plain)),
-    "gzip": gzip.compress,
-    "bzip2": bz2.compress,
-    "xz": lzma.compress,
-    "lz4": lz4_block,
-    "snappy": snappy_stream,
-    "lzf": lambda plain: b"ZV\0" + struct.pack(">H", len(plain)) + plain,
-}
 
 
 def read(*sources, **options):
@@ -58,22 +32,6 @@ def read(*sources, **options):
         **options,
     )
     return found, [gap.code for gap in trace.applications[0].gaps], trace.warnings
-
-
-def zipped(**members):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return content.getvalue()
-
-
-def tarred(**members):
-    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
-        for name, data in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return content.getvalue()
 
 
 @pytest.mark.parametrize("codec", FRAMINGS)

@@ -147,8 +147,7 @@ def test_perf_reads_the_recording_alike(naps):
     assert list(zip(switches["time"].tolist(), (switches["out"] > 0).tolist(), strict=True)) == expected
 
 
-@pytest.mark.parametrize("options", [[], ["-z"], ["-g"], ["-o", "-"]], ids=["file", "compressed", "stacks", "pipe"])
-def test_files_that_perf_wrote(tmp_path, options):
+def perf_record(tmp_path, options):
     kernel.need_level(3)
     perf = require("perf", "apt-get install linux-perf")
     events = ["-k", "CLOCK_MONOTONIC", "--switch-events", "--sample-cpu", "-e", "sched:sched_waking"]
@@ -158,7 +157,25 @@ def test_files_that_perf_wrote(tmp_path, options):
     piped = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, check=True).stdout
     if piped:
         (tmp_path / "perf.data").write_bytes(piped)
-    [app] = kernel.analysed(tmp_path / "perf.data")
+    return tmp_path / "perf.data"
+
+
+@pytest.mark.parametrize("options", [["-c", "3"], ["-F", "10"]], ids=["period", "frequency"])
+def test_tracepoints_that_perf_only_sampled_are_not_used(tmp_path, options):
+    [app] = obsdk.load(perf_record(tmp_path, options)).applications
+    assert [gap.code for gap in app.gaps] == ["kernel_events_sampled"]
+    assert not app.has("syscall")
+    assert app.sql(ON_CPU)[0][0] > 0
+
+
+def test_a_perf_data_directory_is_refused_by_name(tmp_path):
+    with pytest.raises(obsdk.InputError, match="--threads"):
+        obsdk.load(perf_record(tmp_path, ["--threads"]))
+
+
+@pytest.mark.parametrize("options", [[], ["-z"], ["-g"], ["-o", "-"]], ids=["file", "compressed", "stacks", "pipe"])
+def test_files_that_perf_wrote(tmp_path, options):
+    [app] = kernel.analysed(perf_record(tmp_path, options))
     assert app.sql("select name, count(*), min(end_ns - start_ns) > 9e6 from syscall group by 1") == [
         ("clock_nanosleep", 20, True)
     ]

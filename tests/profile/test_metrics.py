@@ -92,6 +92,15 @@ def test_what_is_written_answers_a_dashboards_queries(server):
 
 
 @pytest.mark.live
+@pytest.mark.parametrize("job", ["next\x85line", "back\\,slash", "q\"u'ote\\d", "tab\tbed é"])
+def test_any_tag_value_comes_back(server, job):
+    trace, names = obsdk.load(AGENT), {"database": "ours", "prefix": f"p.{job}", "tag_mapping": "SKIP.job"}
+    assert obsdk_profile.send(trace, server.url(), **names).ok
+    back = obsdk.load(server.url(), **{f"profile_{name}": value for name, value in names.items()})
+    assert obsdk_profile.profile(back).stacks == obsdk_profile.profile(trace).stacks
+
+
+@pytest.mark.live
 def test_failures_name_the_cause_and_never_the_password(server):
     raw = f"http://admin:{influxdb.PASSWORD}@127.0.0.1:{server.port}"
     for arguments, code, cause in (

@@ -1,5 +1,7 @@
 """`obsdk run --profile` on real Spark and Flink."""
 
+import platform
+import shutil
 import subprocess
 import zipfile
 
@@ -8,10 +10,12 @@ import pytest
 import obsdk
 import obsdk_profile
 import support
+from obsdk_profile import _async_profiler
 from support import browser, flink, jfr, spark
 
 JOBS = jfr.PROFILE_TESTS / "jobs"
 FAST = ["--profile-interval", "10"]
+VERTICES = {"Hot.red": {"operator": "Red"}, "Hot.blue": {"operator": "Blue"}}
 pytestmark = pytest.mark.live
 
 
@@ -33,10 +37,16 @@ def run_spark(directory, classes, options, *arguments, version="4.3", conf=None,
 
 
 @pytest.fixture(scope="module")
-def under_jfr(tmp_path_factory, hot_classes):
+def jfr_directory(tmp_path_factory):
+    return tmp_path_factory.mktemp("jfr")
+
+
+@pytest.fixture(scope="module")
+def under_jfr(jfr_directory, hot_classes):
     """With an executor JVM of its own, and Python workers."""
-    directory = tmp_path_factory.mktemp("jfr")
-    return run_spark(directory, hot_classes, FAST, "python", master="local-cluster[1,2,1024]")
+    flags = f"{spark.LIGHT_JVM} -Xlog:redefine+class+nmethod=debug:file={jfr_directory}/redefined-%p.log"
+    conf = {f"spark.{role}.extraJavaOptions": flags for role in ("driver", "executor")}
+    return run_spark(jfr_directory, hot_classes, FAST, "python", master="local-cluster[1,2,1024]", conf=conf)
 
 
 @pytest.fixture(scope="module")
@@ -121,14 +131,51 @@ def test_stages_in_the_report_link_to_their_flame_graphs(under_jfr, tmp_path):
         assert frame.locator("[data-name='Hot.blue']").count() == 0
 
 
+def run_flink(directory, options, jvm_options=()):
+    sources = [JOBS / "TwoVertices.java", JOBS / "Hot.java"]
+    job = flink.local_job(directory / "flink", sources, "TwoVertices", jvm=[*flink.SMALL_JVM, *jvm_options])
+    support.cli("run", "-o", directory / "capture", *options, "--", *job.command, env=job.env)
+    return directory / "capture"
+
+
 @pytest.mark.parametrize("profiler", ["jfr", pytest.param("async", marks=pytest.mark.extended)])
 def test_flink_vertices_each_get_their_own_samples(profiler, tmp_path):
-    job = flink.local_job(tmp_path / "flink", [JOBS / "TwoVertices.java", JOBS / "Hot.java"], "TwoVertices")
-    support.cli("run", "-o", tmp_path / "capture", *FAST, "--profiler", profiler, "--", *job.command, env=job.env)
-    vertices = {"Hot.red": {"operator": "Red"}, "Hot.blue": {"operator": "Blue"}}
-    trace = obsdk.load(tmp_path / "capture")
-    assert_each_on_its_own_stage(trace, vertices)
+    trace = obsdk.load(run_flink(tmp_path, [*FAST, "--profiler", profiler]))
+    assert_each_on_its_own_stage(trace, VERTICES)
     assert samples_in(obsdk_profile.profile(trace, operator="Red"), "Hot.blue") == 0
+
+
+@pytest.mark.extended
+def test_a_users_own_recording_is_cut_by_the_capture_of_its_run(tmp_path):
+    capture = run_flink(tmp_path, [], [f"-XX:StartFlightRecording=filename={tmp_path / 'own.jfr'}"])
+    assert_each_on_its_own_stage(obsdk.load(capture, tmp_path / "own.jfr"), VERTICES)
+
+
+@pytest.mark.extended
+def test_a_users_own_library_and_start_options(tmp_path):
+    support.require("mvn", "apt-get install maven")
+    build = f"linux-{'x64' if platform.machine() == 'x86_64' else 'arm64'}/libasyncProfiler.so"
+    library = shutil.copy(_async_profiler.libraries()[build], tmp_path / "my profiler.so")
+    options = ["--profile-library", library, "--profile-options", "event=itimer,interval=7ms"]
+    trace = obsdk.load(run_flink(tmp_path, options))
+    assert_each_on_its_own_stage(trace, VERTICES)
+    assert trace.query("select distinct weight from sample where kind = 'cpu'") == [{"weight": 7_000_000}]
+    with zipfile.ZipFile(next((tmp_path / "capture").rglob("obsdk*.jar"))) as jar:
+        assert not any(name.endswith(".so") for name in jar.namelist())
+
+
+@pytest.mark.extended
+def test_jfrs_stage_filter_on_spark_3(tmp_path, hot_classes):
+    trace = run_spark(tmp_path, hot_classes, [*FAST, "--profile-stages", "1,2"], version="3.5")
+    assert samples_in(obsdk_profile.profile(trace), "Hot.green") == 0
+    assert_each_on_its_own_stage(trace, {f"Hot.{job}": {"stage": stage_of(trace, job)} for job in ("red", "blue")})
+
+
+def test_starting_jfr_does_not_discard_the_jobs_compiled_code(under_jfr, jfr_directory):
+    """JDK 17 does, unless an agent may retransform classes. That doubles what profiling costs a short job."""
+    logs = [log.read_text() for log in jfr_directory.glob("redefined-*.log")]
+    assert len(logs) == 2
+    assert not any("Marked all nmethods" in log for log in logs)
 
 
 def test_setup_carries_async_profiler_for_both_processors(tmp_path):

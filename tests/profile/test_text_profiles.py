@@ -98,6 +98,12 @@ def test_the_agents_statsd_lines():
     assert gaps(trace) == {}
 
 
+def test_a_signed_gauge_is_a_change_and_the_zero_before_a_negative_one_is_no_reading():
+    lines = b"heap.a.used:333|g\nheap.a.used:-10|g\nheap.a.used:+4|g\nheap.a.max:0|g\nheap.a.max:-1|g\n"
+    rows = obsdk.load(io.BytesIO(lines)).query("select value from jvm_gauge")
+    assert [row["value"] for row in rows] == [333, 323, 327, -1]
+
+
 def test_statsd_lines_by_prefix():
     text = "a.x.cpu.trace.p-C-f-1.p-C-main-2:3|g\na.xy.cpu.trace.p-C-g-1:4|g|#env:prod\nweb.hits:1|c\nnoise\n"
     assert obsdk_profile.profile(load(text, profile_prefix="a.x")).stacks == {("p.C.main", "p.C.f"): 3}
