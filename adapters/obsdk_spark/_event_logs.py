@@ -43,12 +43,7 @@ def read_logs(sources: Sequence[obsdk.Source], loader: obsdk.Loader) -> None:
                 loader.reject(error)
 
 
-def _read_log(
-    order: _Order,
-    name: str,
-    files: list[obsdk.Source],
-    loader: obsdk.Loader,
-) -> None:
+def _read_log(order: _Order, name: str, files: list[obsdk.Source], loader: obsdk.Loader) -> None:
     losses: list[_Loss] = []
     reader = EventReader(loader, name)
     parts = order(files, losses)
@@ -67,7 +62,7 @@ def _read_log(
         part.report_damage(app)
     for loss in losses:
         app.add_gap(*loss)
-    if not app.ended and any(file.path.name.endswith(".inprogress") for file in files):
+    if not app.ended and any(re.search(r"(?<!\.compact)\.inprogress$", file.path.name) for file in files):
         app.status = "running"
 
 
@@ -80,6 +75,8 @@ def _single(files: list[obsdk.Source], _: list[_Loss]) -> list[obsdk.Source]:
 
 
 def _rolled(files: list[obsdk.Source], losses: list[_Loss]) -> list[obsdk.Source]:
+    # A compaction that is under way, or was cut short, only repeats the parts beside it.
+    files = [file for file in files if not file.path.name.endswith(".compact.inprogress")]
     numbered = [(int(found[1]), file) for file in files if (found := _ROLLED.fullmatch(_stem(file)))]
     first = 1
     if compacted := [(number, file) for number, file in numbered if file.path.name.endswith(".compact")]:

@@ -1,69 +1,72 @@
 """Event logs from a Spark History Server, given any of its URLs."""
 
 import re
-from typing import Any
 from urllib.parse import quote, urlsplit, urlunsplit
 
-import httpx
+import msgspec
 
 import obsdk
 
 _API = "/api/v1/applications"
 # The server's front page, a page of one application's UI, or its REST address; any of them behind a proxy's prefix.
 _PATH = re.compile(r"(.*?)(?:/(?:history|api/v1/applications)(?:/([^/]+)(?:/(\d+))?(?:/.*)?)?)?/*")
-_PROBE_TIMEOUT_S = 30
+_DRIVER_PAGE = re.compile(r"/(?:jobs|stages|storage|environment|executors|SQL|StreamingQuery)(?:/\w*)?/?$")
+
+
+class _Listed(msgspec.Struct):
+    id: str
+    attempts: list[msgspec.Raw]
 
 
 class HistoryServer:
     """The server that a URL points into, and the application and attempt that it names, if any."""
 
-    def __init__(self, url: str) -> None:
-        self._url = urlsplit(url)
+    def __init__(self, url: str, loader: obsdk.Loader) -> None:
+        self._url, self._loader = urlsplit(url), loader
         found = _PATH.fullmatch(self._url.path)
         parts: tuple[str | None, ...] = found.groups() if found else (self._url.path, None, None)
-        self._prefix, self._application, self._attempt = parts
+        prefix, self._application, self._attempt = parts
+        self._prefix = prefix if self._application else _DRIVER_PAGE.sub("", prefix or "")
 
     def answers(self) -> bool:
         """Whether this is Spark's API at all."""
         try:
-            listed = self._get("limit=1")
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError):
+            self._list("limit=1")
+        except obsdk.InputError:
             return False
-        return isinstance(listed, list) and all(isinstance(app, dict) and "attempts" in app for app in listed)
+        return True
 
-    def download(self, loader: obsdk.Loader) -> list[obsdk.Source]:
+    def download(self) -> list[obsdk.Source]:
         """The files of the application's log, or of every application's."""
         if self._application:
             paths = ["/".join(filter(None, (self._application, self._attempt)))]
-        else:
-            paths = [quote(str(app["id"]), safe="") for app in self._list()]
+        elif not (paths := [quote(app.id, safe="") for app in self._list()]):
+            raise self._error("", "the History Server lists no application; check its log directory")
         files = []
         for path in paths:
             try:
-                files += loader.download(self._address(f"/{path}/logs"))
+                files += self._log(f"/{path}/logs")
             except obsdk.InputError as error:
-                loader.reject(error)
+                self._loader.reject(error)
         return files
 
-    def _list(self) -> Any:
-        where = obsdk.redact(self._address(""))
-        try:
-            listed = self._get("")
-        except (httpx.HTTPError, ValueError) as error:
-            raise obsdk.InputError(f"{where}: {obsdk.redact(str(error))}; try one application's URL") from None
-        if not listed:
-            raise obsdk.InputError(f"{where}: the History Server lists no application; check its log directory")
-        return listed
+    def _log(self, path: str) -> list[obsdk.Source]:
+        files = self._loader.download(self._address(path))
+        # A driver's own UI has the same API, and answers with an empty archive.
+        if not any(file.head and not file.head.startswith(b"PK\x05\x06") for file in files):
+            cause = "has no event log, as a running driver's UI never does"
+            raise self._error(path, f"{cause}; give the History Server's URL, or the files in spark.eventLog.dir")
+        return files
 
-    def _get(self, query: str) -> Any:
-        address = httpx.URL(self._address("", query))
-        auth = (
-            (address.username, address.password) if address.userinfo else None
-        )  # httpx logs the URL that it is given.
-        response = httpx.get(
-            address.copy_with(userinfo=b""), auth=auth, follow_redirects=True, timeout=_PROBE_TIMEOUT_S
-        )
-        return response.raise_for_status().json()
+    def _list(self, query: str = "") -> list[_Listed]:
+        body = b"".join(file.read() for file in self._loader.download(self._address("", query))[:1])
+        try:
+            return msgspec.json.decode(body, type=list[_Listed])
+        except (ValueError, RecursionError):
+            raise self._error("", "the answer is no list of applications; try one application's URL") from None
+
+    def _error(self, path: str, message: str) -> obsdk.InputError:
+        return obsdk.InputError(f"{obsdk.redact(self._address(path))}: {message}")
 
     def _address(self, path: str, query: str = "") -> str:
         query = "&".join(filter(None, (self._url.query, query)))

@@ -13,11 +13,11 @@ _LONG_FIRST_LINE = re.compile(rb'\s*\{\s*"(?:Classpath Entries|Hadoop Properties
 
 def read(loader: obsdk.Loader) -> None:
     files = loader.claim(_holds_events)
-    for source in loader.claim(_is_history_server):
+    for source in loader.claim(lambda source: _is_history_server(source, loader)):
         from obsdk_spark._history_server import HistoryServer
 
         try:
-            files += HistoryServer(source.url or "").download(loader)
+            files += HistoryServer(source.url or "", loader).download()
         except obsdk.InputError as error:
             loader.reject(error)
     if files:
@@ -34,9 +34,9 @@ def _holds_events(source: obsdk.Source) -> bool:
     return bool((b'"Event"' in source.head and _EVENT.search(source.head)) or _LONG_FIRST_LINE.match(source.head))
 
 
-def _is_history_server(source: obsdk.Source) -> bool:
+def _is_history_server(source: obsdk.Source, loader: obsdk.Loader) -> bool:
     if not source.url:
         return False
     from obsdk_spark._history_server import HistoryServer
 
-    return HistoryServer(source.url).answers()
+    return HistoryServer(source.url, loader).answers()

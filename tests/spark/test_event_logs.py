@@ -136,3 +136,42 @@ def test_mutated_events_never_crash_and_the_path_still_tiles(seed):
     report = of(json.dumps(event).encode() + b"\n" for event in events)
     assert report.gaps
     assert_tiles(report)
+
+
+def with_events(*events):
+    return [*LINES[:-1], *(json.dumps(event).encode() + b"\n" for event in events), LINES[-1]]
+
+
+def test_an_unfinished_compaction_is_left_out(tmp_path):
+    for number, part in enumerate(thirds(), 1):
+        (tmp_path / f"events_{number}_app").write_bytes(part)
+    (tmp_path / "events_2_app.compact.inprogress").write_bytes(b"".join(LINES[:3])[:-50])
+    report = analyze(tmp_path)
+    assert (counted(report), report.gaps) == (WHOLE, [])
+
+
+def test_a_task_launched_as_its_stage_was_cancelled_makes_no_new_stage():
+    late = json.loads(LINES[first(b"TaskStart")]) | {"Stage Attempt ID": -1}
+    late["Task Info"]["Task ID"] = 999
+    report = of(with_events(late))
+    assert (counted(report), report.gaps) == (WHOLE, [])
+
+
+@pytest.mark.parametrize(("requests", "slots"), [({}, 8), ({"cpus": 4}, 4), ({"cpus": 1, "gpu": 0.3}, 12)])
+def test_slots_follow_the_resource_profile(requests, slots):
+    environment = {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"spark.task.cpus": "2"}}
+    amounts = {name: {"Amount": amount} for name, amount in requests.items()}
+    profile = {"Event": "SparkListenerResourceProfileAdded", "Task Resource Requests": amounts}
+    info = {"Total Cores": 16, "Resources": {"gpu": {"addresses": list("0123")}}, "Resource Profile Id": 1}
+    added = {"Event": "SparkListenerExecutorAdded", "Executor ID": "7", "Executor Info": info}
+    lines = with_events(environment, profile | {"Resource Profile Id": 1}, added)
+    rows = obsdk.load(io.BytesIO(b"".join(lines))).query("select slots from process where name = 'executor 7'")
+    assert rows == [{"slots": slots}]
+
+
+@pytest.mark.parametrize(("going_on", "status"), [("orders", "succeeded"), ("another", "failed")])
+def test_a_stream_that_was_restarted_has_not_failed(going_on, status):
+    prefix = "org.apache.spark.sql.streaming.StreamingQueryListener$Query"
+    ended = {"Event": f"{prefix}TerminatedEvent", "id": "orders", "exception": "java.io.IOException: gone"}
+    batch = {"id": going_on, "runId": "r", "batchId": 3, "timestamp": "", "durationMs": {"addBatch": 5}}
+    assert of(with_events(ended, {"Event": f"{prefix}ProgressEvent", "progress": batch})).status == status

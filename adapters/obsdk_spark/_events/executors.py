@@ -71,14 +71,19 @@ class Executors:
         if not info.total_cores:
             return None
         has = {"cpus": info.total_cores} | {name: len(r.get("addresses") or ()) for name, r in info.resources.items()}
-        if profile := self._profiles.get(info.profile):
-            needs = {name: request.amount for name, request in profile.task_resource_requests.items()}
-        else:
-            names = {
-                name: "spark.task.cpus" if name == "cpus" else f"spark.task.resource.{name}.amount" for name in has
-            }
-            given = {name: str(settings.get(setting, "")) for name, setting in names.items()}
-            needs = {name: float(text) for name, text in given.items() if re.fullmatch(r"\d*\.?\d+", text)}
-        needs.setdefault("cpus", 1)
-        fits = [int(has[name] / amount + 1e-6) for name, amount in needs.items() if amount > 0 and has.get(name)]
+        given = {name: str(settings.get(_task_setting(name), "")) for name in has}
+        needs = {"cpus": 1.0} | {name: float(text) for name, text in given.items() if re.fullmatch(r"\d*\.?\d+", text)}
+        if profile := self._profiles.get(info.profile):  # Of the settings, a profile inherits only the CPUs.
+            needs = {"cpus": needs["cpus"]} | {name: r.amount for name, r in profile.task_resource_requests.items()}
+        fits = [_fitting(name, has[name], amount) for name, amount in needs.items() if amount > 0 and has.get(name)]
         return max(min(fits, default=1), 1)
+
+
+def _task_setting(resource: str) -> str:
+    return "spark.task.cpus" if resource == "cpus" else f"spark.task.resource.{resource}.amount"
+
+
+def _fitting(resource: str, count: int, amount: float) -> int:
+    """A task's share of a device comes from one device, so what is left of each is wasted."""
+    devices = count if amount < 1 and resource != "cpus" else 1
+    return devices * int(min(count / devices / amount, 1e6) + 1e-6)

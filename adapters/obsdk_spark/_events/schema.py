@@ -280,6 +280,7 @@ class Progress(msgspec.Struct, rename="camel"):
     run_id: str
     timestamp: str
     batch_id: int
+    id: str | None = None
     name: str | None = None
     duration_ms: dict[str, int] = {}
     sources: list[StreamSource] = []
@@ -291,7 +292,25 @@ class StreamProgress(Event, tag=f"{_STREAM}QueryProgressEvent", rename="camel"):
 
 
 class StreamEnd(Event, tag=f"{_STREAM}QueryTerminatedEvent", rename="camel"):
+    id: str | None = None
     exception: str | None = None
+
+
+class WarmUpTask(msgspec.Struct):
+    name: str
+    start: int
+    end: int
+    error: str | None = None
+
+
+class WarmUp(Event, tag="obsdk.spark.warmup.Outcome", rename="camel"):
+    executor: str
+    state: str
+    start: int
+    end: int
+    reason: str | None = None
+    left_out: list[str] = field(default_factory=list)
+    tasks: list[WarmUpTask] = field(default_factory=list)
 
 
 EVENTS = tuple(Event.__subclasses__())

@@ -15,19 +15,25 @@ class Streams:
     """Collects progress events, and finds the batch that a job or query belongs to."""
 
     def __init__(self) -> None:
-        self.failure: str | None = None
+        self._failures: dict[str | None, str] = {}
         self._reported: dict[str, Progress] = {}
         self._mentioned: dict[str, list[int]] = {}
+
+    @property
+    def failure(self) -> str | None:
+        """Why the last stream to fail did, unless it went on: a restart from its checkpoint keeps its id."""
+        return next(reversed(self._failures.values()), None)
 
     def progress(self, event: StreamProgress) -> None:
         progress = event.progress
         # An idle stream reports too, under the number of the batch that it has yet to run.
         if "addBatch" in progress.duration_ms:
             self._reported[f"batch:{progress.run_id}.{progress.batch_id}"] = progress
+            self._failures.pop(progress.id, None)
 
     def end(self, event: StreamEnd) -> None:
         if event.exception:
-            self.failure = failures.root_cause(event.exception)
+            self._failures[event.id] = failures.root_cause(event.exception)
 
     def batch_of(self, description: str | None, start_ns: int | None, job: Job | None = None) -> str | None:
         """The span id of the batch that a description, or a job's properties, name."""

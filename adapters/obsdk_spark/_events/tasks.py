@@ -86,6 +86,8 @@ class Tasks:
     def _add(self, event: TaskStart | TaskEnd, end: int | None, status: str | None, figures: tuple[object, ...]) -> str:
         info = event.task_info
         key, stage = str(info.task_id), f"stage:{event.stage_id}.{event.stage_attempt_id}"
+        if event.stage_attempt_id < 0:
+            stage = self._last_attempt(event.stage_id)
         id, partition = "task:" + key, info.partition_id if info.partition_id >= 0 else info.index
         start = info.launch_time * MS if info.launch_time > 0 else None
         self.hosts[info.executor_id] = info.host
@@ -105,6 +107,13 @@ class Tasks:
         )
         self._figures.append((id, partition, info.speculative, info.locality, *figures))
         return stage
+
+    def _last_attempt(self, stage: int) -> str:
+        """Older Sparks give the attempt as -1 for a task that is launched just as its stage is cancelled."""
+        attempt = 0
+        while f"stage:{stage}.{attempt + 1}" in self.ended_by_stage:
+            attempt += 1
+        return f"stage:{stage}.{attempt}"
 
     def _failure(self, task: int, end: EndReason) -> str:
         if end.class_name:
