@@ -14,7 +14,7 @@ import obsdk
 from obsdk_flink import _events, _history
 from obsdk_flink import _responses as rest
 from obsdk_flink._job import MS, TERMINAL_STATES
-from obsdk_flink._server import _probe, _Server
+from obsdk_flink._server import Server, probe
 
 T = TypeVar("T")
 
@@ -114,7 +114,7 @@ def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
 
 def _follow_url(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
     client = httpx.Client(follow_redirects=True)
-    if probed := _probe(client, source):
+    if probed := probe(client, source):
         rest_api = _Rest(probed[0], probed[2], source.resume)
         # What has finished has only totals, which the reader of histories gives.
         if not rest_api.all_over():
@@ -124,7 +124,7 @@ def _follow_url(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
 
 
 class _Rest:
-    def __init__(self, server: _Server, wanted: str | None, resume: str | None) -> None:
+    def __init__(self, server: Server, wanted: str | None, resume: str | None) -> None:
         self._server, self._wanted = server, wanted
         self._jobs: dict[str, _Job] = {}
         try:

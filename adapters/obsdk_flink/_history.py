@@ -27,6 +27,7 @@ Fetch = Callable[[str], bytes | None]
 _EARLIER_ATTEMPTS = 100
 # Flink adds an unfinished idle or blocked period to its totals only every 5 s, and calls the remainder busy.
 _TRUSTED_AFTER_MS = 10_000
+_MOMENT_MS = 1000
 _FAILED_TASK = re.compile(r"(.*) \((\d{1,9})/\d+\)(?: - execution #(\d{1,9}))?", re.DOTALL)
 
 
@@ -161,7 +162,11 @@ class _Reader:
         times = (metrics.accumulated_busy_time, metrics.accumulated_idle_time, metrics.accumulated_backpressured_time)
         busy, idle, backpressured = (t if isinstance(t, float) and 0 <= t < 9e12 else None for t in times)
         total = sum(filter(None, (busy, idle, backpressured)))
-        if not (metrics.read_records_complete and metrics.write_records_complete):
+        # An attempt that ended without a last report, as on a lost TaskManager, has zeros that claim to be complete.
+        unreported = subtask.status in TERMINAL_STATES and busy == 0 and not total and not any(counts)
+        if unreported and subtask.status_duration.get("RUNNING", 0) < _MOMENT_MS:
+            return Counters()
+        if unreported or not (metrics.read_records_complete and metrics.write_records_complete):
             message = f"{self._source}: the JobManager has no metrics for a subtask of {name}"
             self._job.add_gap("metrics_missing", message, "a lost TaskManager's are gone; otherwise ask again")
             return Counters()
@@ -201,15 +206,25 @@ class _Reader:
             for a in self._job.attempts
             if a.state == "FAILED"
         }
-        for entry in reversed(history.entries):
+
+        def blame(entry: rest.ExceptionEntry) -> Attempt | None:
             task = _FAILED_TASK.fullmatch(entry.task_name or "")
             attempt = failed.get((task[1], int(task[2]), int(task[3] or 0))) if task else None
             if attempt:
                 attempt.stack_trace = entry.stacktrace
-            self._job.failures.append(Failure(max(entry.timestamp, 0) * MS, entry.stacktrace, attempt))
-        if history.truncated:
+            return attempt
+
+        for entry in reversed(history.entries):
+            self._job.failures.append(Failure(max(entry.timestamp, 0) * MS, entry.stacktrace, blame(entry)))
+            for other in entry.concurrent_exceptions or ():  # These shared that one's restart.
+                blame(other)
+        # `truncated` tells only of what the response left out, not of what the JobManager had forgotten.
+        unexplained = [attempt for attempt in failed.values() if not attempt.stack_trace]
+        oldest = min((entry.timestamp for entry in history.entries), default=0)
+        if history.truncated or any(a.end_ns and a.end_ns < (oldest - _MOMENT_MS) * MS for a in unexplained):
             message = f"{self._source}: gives only the newest {len(history.entries)} failures"
-            self._job.add_gap("failures_dropped", message, "add the JobManager's log")
+            remedy = "raise web.exception-history-size, or add the JobManager's log"
+            self._job.add_gap("failures_dropped", message, remedy)
 
 
 def _time(milliseconds: int | None) -> int | None:

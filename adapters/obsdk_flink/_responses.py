@@ -140,6 +140,7 @@ class ExceptionEntry(Struct, rename="camel"):
     timestamp: Millis
     stacktrace: str | None = None
     task_name: str | None = None
+    concurrent_exceptions: "list[ExceptionEntry] | None" = None
 
 
 class ExceptionHistory(Struct):

@@ -26,7 +26,7 @@ class _Config(msgspec.Struct, rename="kebab"):
 
 
 @dataclass
-class _Server:
+class Server:
     client: httpx.Client
     base: httpx.URL
     name: str
@@ -53,10 +53,10 @@ class _Server:
 
 def read(loader: obsdk.Loader) -> None:
     with httpx.Client(follow_redirects=True) as client:
-        found: dict[obsdk.Source, tuple[_Server, str, str | None]] = {}
+        found: dict[obsdk.Source, tuple[Server, str, str | None]] = {}
 
         def is_flink(source: obsdk.Source) -> bool:
-            if source.url and (probed := _probe(client, source)):
+            if source.url and (probed := probe(client, source)):
                 found[source] = probed
             return source in found
 
@@ -67,21 +67,21 @@ def read(loader: obsdk.Loader) -> None:
                 loader.reject(error)
 
 
-def _probe(client: httpx.Client, source: "obsdk.Source | obsdk.LiveSource") -> tuple[_Server, str, str | None] | None:
+def probe(client: httpx.Client, source: "obsdk.Source | obsdk.LiveSource") -> tuple[Server, str, str | None] | None:
     """The server, Flink's version, and the job that the URL names, as the API or the web UI writes it."""
     try:
         url = httpx.URL(source.url or "")
         named = _JOB_PATH.search(url.path) or re.search(r"/([0-9a-f]{32})\b", url.fragment)
         path = _JOB_PATH.sub("", url.path).rstrip("/").removesuffix("/jobs/overview").removesuffix("/jobs")
         auth = (url.username, url.password) if url.userinfo else None
-        server = _Server(client, url.copy_with(userinfo=b"", path=path or "/", fragment=None), source.name, auth)
+        server = Server(client, url.copy_with(userinfo=b"", path=path or "/", fragment=None), source.name, auth)
         config = msgspec.json.decode(server.fetch("/config", _PROBE_TIMEOUT_S) or b"", type=_Config)
     except (msgspec.DecodeError, RecursionError, *_FAULTS):
         return None
     return server, config.flink_version, named[1] if named else None
 
 
-def _read_jobs(loader: obsdk.Loader, server: _Server, version: str, wanted: str | None) -> None:
+def _read_jobs(loader: obsdk.Loader, server: Server, version: str, wanted: str | None) -> None:
     try:
         listed = msgspec.json.decode(server.fetch("/jobs/overview") or b"", type=rest.Overview).jobs
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -106,7 +106,7 @@ def _read_jobs(loader: obsdk.Loader, server: _Server, version: str, wanted: str 
         write(app, job)
 
 
-def _settled(server: _Server, id: str, listed: rest.JobDetails | None) -> Job:
+def _settled(server: Server, id: str, listed: rest.JobDetails | None) -> Job:
     """A JobManager collects a running job's metrics only after it has been asked for them."""
     for polls_left in reversed(range(_METRIC_POLLS)):
         job = read_job(server.fetch, id, server.name, listed)

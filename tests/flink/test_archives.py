@@ -146,6 +146,30 @@ def test_busy_time_that_is_not_a_number_is_unknown_and_not_zero():
     assert "skew" not in report.checked
 
 
+def test_the_zeros_of_an_attempt_that_never_reported_are_unknown():
+    paths = responses("healthy")
+    path = next(path for path in paths if path.split("/")[-2] == "vertices")
+    details = json.loads(paths[path])
+    lost = details["subtasks"][0]
+    lost["metrics"] = {name: True if name.endswith("complete") else 0 for name in lost["metrics"]}
+    trace = obsdk.load(io.BytesIO(archive(paths | {path: json.dumps(details)})))
+    assert codes(trace.analyze().applications[0]) == {"metrics_missing"}
+    assert trace.query("select count(*) as n from task where shuffle_write_rows is null") == [{"n": 1}]
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_failures_that_share_a_restart_keep_their_cause_and_forgotten_ones_are_a_gap(forgotten):
+    paths = responses("restart")
+    path = next(path for path in paths if path.endswith("/exceptions"))
+    *newer, own = json.loads(paths[path])["exceptionHistory"]["entries"]
+    older = [] if forgotten else [{"timestamp": own["timestamp"], "concurrentExceptions": [own]}]
+    paths[path] = json.dumps({"exceptionHistory": {"entries": newer + older, "truncated": False}})
+    trace = obsdk.load(io.BytesIO(archive(paths)))
+    assert codes(trace.analyze().applications[0]) == ({"failures_dropped"} if forgotten else set())
+    rows = trace.query("select stack_trace from span where kind = 'task' and status = 'failed' order by end_ns")
+    assert rows[:1] == [{"stack_trace": None if forgotten else own["stacktrace"]}]
+
+
 @pytest.mark.parametrize("version", ["1.14.6", "3.0.0"])
 def test_an_unknown_version_is_a_gap(version):
     report = report_of(edited("healthy", "flink-dist-2.3.0", f"flink-dist-{version}"))
