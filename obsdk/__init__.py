@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from obsdk._capture.recorder import span as span
     from obsdk._capture.rules import LogRule as LogRule
     from obsdk._capture.run import Run as Run
+    from obsdk._cli.sources import exit_if_met as exit_if_met
     from obsdk._cli.sources import load_for_command as load_for_command
     from obsdk._cli.sources import source_options as source_options
     from obsdk._errors import Error as Error
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from obsdk._follow.source import LiveSource as LiveSource
     from obsdk._follow.window import Pattern as Pattern
     from obsdk._follow.window import Window as Window
+    from obsdk._grouping import list_logs as list_logs
     from obsdk._hookspecs import hookimpl as hookimpl
     from obsdk._html.panel import Panel as Panel
     from obsdk._html.panel import render_panels as render_panels
@@ -77,13 +79,14 @@ _HOMES = {
     "_capture.recorder": ["SpanHandler", "record_event", "span"],
     "_capture.rules": ["LogRule"],
     "_capture.run": ["Run"],
-    "_cli.sources": ["load_for_command", "source_options"],
+    "_cli.sources": ["exit_if_met", "load_for_command", "source_options"],
     "_errors": ["Error", "InputError", "MissingExtraError"],
     "_export.client": ["OtlpClient"],
     "_export.records": ["ExportResult", "OtlpGauge", "OtlpSpan"],
     "_follow.records": ["Activity", "Episode", "TaskRun", "Update"],
     "_follow.source": ["LiveSource"],
     "_follow.window": ["Pattern", "Window"],
+    "_grouping": ["list_logs"],
     "_hookspecs": ["hookimpl"],
     "_html.panel": ["Panel", "render_panels"],
     "_load": ["load"],

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from obsdk._cli.sources import load_for_command, source_options, warn
+from obsdk._cli.outputs import OUTPUT_FILE, check_output
+from obsdk._cli.sources import exit_if_met, load_for_command, source_options, warn
 from obsdk._rules import Rule
 
 _DEMO_LOG = Path(__file__).parent.parent / "demo" / "orders.zstd"
-_OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@click.option("--html", type=_OUTPUT_FILE, help="Also write the report as one self-contained page.")
-@click.option("--trace-events", type=_OUTPUT_FILE, help="Also write the timeline for Perfetto or Trace Compass.")
+@click.option("--html", type=OUTPUT_FILE, help="Also write the report as one self-contained page.")
+@click.option("--trace-events", type=OUTPUT_FILE, help="Also write the timeline for Perfetto or Trace Compass.")
 @click.option(
     "--fail-on",
     multiple=True,
@@ -45,29 +47,28 @@ def analyze(
     A SOURCE is a file, directory, archive, URL, or - for standard input.
     """
     rules = [Rule.parse(text) for text in fail_on]
+    check_output("--html", html, sources)
+    check_output("--trace-events", trace_events, sources)
     trace = load_for_command(sources, **options)
     report = trace.analyze()
     warn(report.warnings)
-    click.echo(report.to_json() if as_json else str(report))
+    reasons = [reason for rule in rules for app in report.applications for reason in rule.met_by(app)]
+    try:
+        click.echo(report.to_json() if as_json else str(report))
+    except BrokenPipeError:  # As under `| head`, which must cost neither the files nor the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if html:
         html.write_text(trace.html(), encoding="utf-8")
     if trace_events:
         trace.write_trace_events(trace_events)
-    exit_if_met([reason for rule in rules for app in report.applications for reason in rule.met_by(app)])
+    exit_if_met(reasons)
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@click.option("--html", type=_OUTPUT_FILE, help="Also write the report as one self-contained page.")
+@click.option("--html", type=OUTPUT_FILE, help="Also write the report as one self-contained page.")
 @click.pass_context
 def demo(context: click.Context, as_json: bool, html: Path | None) -> None:
     """Analyse a bundled recording of a real Spark run."""
     context.invoke(analyze, sources=(str(_DEMO_LOG),), as_json=as_json, html=html, fail_on=())
     click.echo(f"\nTo see it in Jaeger, run `make jaeger`, then: obsdk export {_DEMO_LOG}", err=True)
-
-
-def exit_if_met(reasons: list[str]) -> None:
-    for reason in reasons:
-        click.echo(f"obsdk: {reason}", err=True)
-    if reasons:
-        raise click.exceptions.Exit(1)

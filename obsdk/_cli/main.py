@@ -9,10 +9,10 @@ import click
 
 from obsdk._capture.commands import COMMANDS as CAPTURE_COMMANDS
 from obsdk._cli.analyze import analyze, demo
+from obsdk._cli.export import export
 from obsdk._cli.query import query
 from obsdk._cli.sources import warn
 from obsdk._errors import Error
-from obsdk._export.commands import COMMANDS as EXPORT_COMMANDS
 from obsdk._plugins import Plugins, debugging, describe
 from obsdk._redact import redact
 from obsdk._text import printable
@@ -27,7 +27,7 @@ def build_cli(plugins: Plugins) -> click.Group:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     offered = [command for commands in plugins.call("obsdk_commands") for command in commands]
-    for command in (*offered, analyze, demo, query, *EXPORT_COMMANDS, *CAPTURE_COMMANDS):
+    for command in (*offered, analyze, demo, query, export, *CAPTURE_COMMANDS):
         cli.add_command(command)
     return click.version_option(package_name="obsdk")(cli)
 

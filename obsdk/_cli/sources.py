@@ -1,9 +1,9 @@
-"""What every command that reads sources shares: its options, a progress bar and warnings."""
+"""What every command that reads sources shares: its options, a progress bar, warnings and `--fail-on`'s exit."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -32,7 +32,8 @@ def source_options(command: _Command) -> _Command:
     for name, text in reversed(_LIMITS.items()):
         flag = f"--{name.replace('_', '-')}"
         default = getattr(Limits, name)
-        command = click.option(flag, type=click.IntRange(1), default=default, show_default=True, help=text)(command)
+        option = click.option(flag, type=click.IntRange(1), metavar="N", default=default, show_default=True, help=text)
+        command = option(command)
     for name, (metavar, text) in reversed(_READER_OPTIONS.items()):
         command = click.option(f"--{name}", metavar=metavar, help=text)(command)
     return command
@@ -58,6 +59,14 @@ def warn(warnings: Iterable[str]) -> None:
         if warning not in printed:
             printed.add(warning)
             click.echo(printable(f"obsdk: warning: {warning}"), err=True)
+
+
+def exit_if_met(reasons: Sequence[str]) -> None:
+    """End a command with code 1 if `Rule.met_by` gave any reason, and print them to standard error."""
+    for reason in reasons:
+        click.echo(f"obsdk: {reason}", err=True)
+    if reasons:
+        raise click.exceptions.Exit(1)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
+from obsdk._export.encoding import scope_version
 from obsdk._export.settings import Endpoint, Signal
 from obsdk._export.transport import Answer, read_response
 
@@ -28,12 +29,13 @@ class GrpcTransport:
         url = urlsplit(endpoint.url)
         target = url.netloc.rpartition("@")[2]
         compression = grpc.Compression.Gzip if endpoint.gzip else grpc.Compression.NoCompression
+        options = (*RECONNECT, ("grpc.primary_user_agent", f"obsdk/{scope_version()}"))
         if url.scheme == "http":
-            self._channel = grpc.insecure_channel(target, RECONNECT, compression)
+            self._channel = grpc.insecure_channel(target, options, compression)
         else:
             files = (endpoint.certificate, endpoint.client_key, endpoint.client_certificate)
             credentials = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
-            self._channel = grpc.secure_channel(target, credentials, RECONNECT, compression)
+            self._channel = grpc.secure_channel(target, credentials, options, compression)
         self._export: Any = self._channel.unary_unary(METHODS[signal])
 
     def post(self, body: bytes) -> Answer:

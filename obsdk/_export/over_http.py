@@ -11,9 +11,10 @@ from obsdk._errors import InputError
 from obsdk._export.encoding import scope_version
 from obsdk._export.settings import Endpoint, Signal, without_credentials
 from obsdk._export.transport import Answer, not_otlp, read_response
+from obsdk._urls import split_login
 
 RETRIED = (429, 502, 503, 504)
-LONGEST_ANSWER = 1 << 20
+LONGEST_ANSWER = 4 << 20
 
 
 class HttpTransport:
@@ -27,7 +28,8 @@ class HttpTransport:
     def post(self, body: bytes) -> Answer:
         content = gzip.compress(body, 1) if self._endpoint.gzip else body
         try:
-            with self._client.stream("POST", self._endpoint.url, content=content) as response:
+            url, auth = split_login(self._endpoint.url)
+            with self._client.stream("POST", url, auth=auth, content=content) as response:
                 return self._interpret(response, self._read(response))
         except httpx.TimeoutException:
             return Answer("retry", f"no answer in {self._endpoint.timeout_s:g} s")
@@ -57,7 +59,9 @@ class HttpTransport:
     def _interpret(self, response: httpx.Response, body: bytes) -> Answer:
         code, kind = response.status_code, response.headers.get("content-type", "").lower()
         if response.is_success:
-            return not_otlp() if "html" in kind else read_response(self._signal, body, is_json=body[:1] == b"{")
+            if "html" in kind or len(body) > LONGEST_ANSWER:
+                return not_otlp()
+            return read_response(self._signal, body, is_json="json" in kind or body[:1] == b"{")
         message = f"HTTP {code} {response.reason_phrase}".strip() + _explanation(kind, body)
         if code in RETRIED:
             return Answer("retry", message, retry_after_s=_seconds(response.headers.get("retry-after", "")))

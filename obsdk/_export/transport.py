@@ -43,7 +43,7 @@ def post_with_retries(post: Callable[[], Answer], timeout_s: float) -> Answer:
         if asked > LONGEST_THROTTLE_S:
             return replace(answer, verdict="failed", message=f"{answer.message}; it asks for a wait of {asked:.0f} s")
         deadline += asked
-        delay = asked or FIRST_DELAY_S * 2 ** (attempt - 1) * random.SystemRandom().uniform(0.8, 1.2)
+        delay = max(asked, FIRST_DELAY_S * 2 ** (attempt - 1) * random.SystemRandom().uniform(0.8, 1.2))
         if attempt == ATTEMPTS or monotonic() + delay > deadline:
             break
         sleep(delay)

@@ -62,10 +62,7 @@ def diff(old: str, new: str, as_json: bool, fail_on: tuple[str, ...], **options:
             reasons += rule.met_by(after.applications[0].analyze())
         elif comparison.change_s > 0 and rule.exceeded_by(comparison.change_s, comparison.old.seconds):
             reasons.append(f"--fail-on {rule.text} is met: {obsdk.format_seconds(comparison.change_s)} slower")
-    for reason in reasons:
-        click.echo(f"obsdk: {reason}", err=True)
-    if reasons:
-        raise click.exceptions.Exit(1)
+    obsdk.exit_if_met(reasons)
 
 
 COMMANDS: list[click.Command] = [what_if, diff]

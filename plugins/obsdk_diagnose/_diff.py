@@ -59,7 +59,7 @@ class Comparison(_Model):
     settings: dict[str, tuple[str | None, str | None]]
 
     def __str__(self) -> str:
-        return obsdk.printable("\n".join(self._lines()))
+        return obsdk.printable("\n".join(self._lines()).rstrip())
 
     def _lines(self) -> Iterator[str]:
         old, new = self.old, self.new

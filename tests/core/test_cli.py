@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import obsdk
-from support import ROOT, cli, cli_json
+from support import OBSDK, ROOT, cli, cli_json
 from support.logs import DEMO, demo_lines, reference
 
 
@@ -54,6 +54,19 @@ def test_standard_input_and_the_json_shape():
 def test_unusable_input_gets_one_line_and_exit_2(arguments, words):
     (line,) = cli(*arguments, expect=2, env={"OBSDK_DEBUG": "0"}).stderr.splitlines()
     assert words in line
+
+
+@pytest.mark.parametrize("flag", ["--html", "--trace-events"])
+def test_an_output_never_replaces_a_source(flag, tmp_path):
+    (log := tmp_path / "log").write_bytes(DEMO.read_bytes())
+    assert "would be overwritten" in cli("analyze", log, flag, log, expect=2).stderr
+    assert log.read_bytes() == DEMO.read_bytes()
+
+
+def test_a_closed_pipe_costs_neither_the_page_nor_the_exit_code(tmp_path):
+    with subprocess.Popen([OBSDK, "analyze", DEMO, "--html", tmp_path / "page"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, (tmp_path / "page").exists()) == (0, True)
 
 
 def test_fail_on_gates_by_kind_and_threshold():

@@ -1,5 +1,6 @@
 """No span is lost in silence. The receivers here show the faults that a real Jaeger cannot be made to."""
 
+import base64
 import contextlib
 import os
 import socket
@@ -51,6 +52,7 @@ def counts(result):
         ((200, PROTOBUF, PARTIAL.SerializeToString()), (7, 3, 0), "too old"),
         ((200, {}, b'{"partialSuccess": {"rejectedSpans": "4"}}'), (6, 4, 0), "no reason"),
         ((200, {}, b'{"partialSuccess": {"errorMessage": "deprecated"}}'), (10, 0, 0), "deprecated"),
+        ((200, {"content-type": "application/json"}, b'\n{"partialSuccess": {"rejectedSpans": 1}}'), (9, 1, 0), "no r"),
         ((200, {"content-type": "text/html"}, b"<html>Sign in</html>"), (0, 0, 10), "not OTLP"),
         ((200, {"content-type": "text/plain"}, b"hi"), (0, 0, 10), "not OTLP"),
         ((200, PROTOBUF, b"\x0a\xff"), (0, 0, 10), "not OTLP"),
@@ -75,6 +77,20 @@ def test_passing_faults_are_retried_with_backoff_or_as_asked(waits):
         assert counts(send(server.url)) == (10, 0, 0)
     assert waits == pytest.approx([0.25, 0.5, 7, 2], rel=0.21) and waits[2] == 7
     assert server.calls[0].request == server.calls[-1].request
+
+
+def test_a_short_wait_that_is_asked_for_again_and_again_still_backs_off(waits):
+    with otlp.receiver(lambda call: (503, {"retry-after": "1"}, b"")) as server:
+        send(server.url)
+    assert waits == pytest.approx([1, 1, 1, 2, 4], rel=0.21)
+
+
+def test_a_password_in_the_endpoint_reaches_the_receiver_and_not_the_log(caplog):
+    caplog.set_level("INFO", logger="httpx")
+    with otlp.receiver() as server:
+        assert send(server.url.replace("//", "//ann:hunter2@")).ok
+    assert server.calls[0].headers["authorization"] == f"Basic {base64.b64encode(b'ann:hunter2').decode()}"
+    assert server.url in caplog.text and "hunter2" not in caplog.text
 
 
 def test_after_giving_up_the_rest_is_counted_and_the_next_call_tries_again():

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from obsdk._cli.outputs import OUTPUT_FILE, check_output
 from obsdk._cli.sources import load_for_command, source_options, warn
-from obsdk._errors import InputError
 from obsdk._text import printable
 
 if TYPE_CHECKING:
@@ -23,11 +21,7 @@ _EXPORT_OPTIONS = ("endpoint", "protocol", "file", "all_tasks", "max_spans", "ma
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--endpoint", metavar="URL", help="The OTLP receiver. Default: as OTEL_* say, or http://localhost:4318.")
 @click.option("--protocol", type=click.Choice(["http/protobuf", "http/json", "grpc"]), help="Default: http/protobuf.")
-@click.option(
-    "--file",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Write OTLP JSON Lines here, and send nothing unless --endpoint is given.",
-)
+@click.option("--file", type=OUTPUT_FILE, help="Write OTLP JSON Lines here; then only --endpoint sends them too.")
 @click.option("--all-tasks", is_flag=True, help="Export every task, and lift the default limits on a trace.")
 @click.option("--max-spans", type=int, metavar="N", help="The most spans in one trace. Default: 5000.")
 @click.option("--max-bytes", type=int, metavar="N", help="The most bytes in one trace. Default: 3000000.")
@@ -40,7 +34,7 @@ def export(sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
     Exits 3 if any span did not arrive.
     """
     chosen = {name: options.pop(name) for name in _EXPORT_OPTIONS}
-    _refuse_to_overwrite(chosen["file"], sources)
+    check_output("--file", chosen["file"], sources)
     trace = load_for_command(sources, **options)
     result = trace.export(**chosen)
     warn(trace.warnings)
@@ -50,11 +44,6 @@ def export(sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
         click.echo(printable(f"obsdk: {message}"), err=True)
     if not result.ok:
         raise click.exceptions.Exit(_NOT_DELIVERED)
-
-
-def _refuse_to_overwrite(file: Path | None, sources: tuple[str, ...]) -> None:
-    if file and file.is_file() and any(os.path.isfile(source) and file.samefile(source) for source in sources):
-        raise InputError(f"{file} is also a source, and would be overwritten: give --file another name")
 
 
 def _as_json(result: ExportResult) -> str:
@@ -71,6 +60,3 @@ def _as_text(result: ExportResult) -> str:
             f"{result.omitted:,} spans of ordinary tasks left out to keep traces small; --all-tasks sends them"
         )
     return "\n".join([*lines, *(f"trace {id}" for id in result.trace_ids)])
-
-
-COMMANDS: list[click.Command] = [export]
