@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
+import numpy as np
 
 import obsdk
 
@@ -71,7 +72,7 @@ def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update]:
         usable, fault = usable or bool(activities), fault or (gaps[0][2] if gaps else "")
         if source.once and not block and not usable:
             raise obsdk.InputError(f"{fault or source.name}, and no line is an activity; write one JSON object a line")
-        number += block.count(b"\n")
+        number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # Quicker than bytes.count.
         at = source.tell()
         yield obsdk.Update(
             application=application,

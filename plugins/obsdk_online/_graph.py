@@ -21,7 +21,9 @@ from obsdk_online._rows import (
     Mask,
     Rows,
     group,
+    ordering,
     pick,
+    ranks,
 )
 
 
@@ -67,14 +69,14 @@ class Graph:
         bits = int(rank[-1]).bit_length()
         firsts = np.flatnonzero(np.bincount(workers)) << bits
         keys = np.concatenate((workers << bits | rank[:-2], firsts, firsts | rank[-1]))
-        nodes, node = np.unique(keys, return_inverse=True)
+        nodes, node = ranks(keys)
         self._worker, self._rank = nodes >> bits, nodes & ((1 << bits) - 1)
         self._time = self._start + self._rank if distinct is None else distinct[self._rank]
         return node[:count], node[count : 2 * count]
 
     def _lay_out(self, activities: Rows, tails: Ints, heads: Ints) -> None:
         """Find the activity that covers each step, or -1. Where two overlap, the one that began first has the time."""
-        order = np.argsort(tails * (len(self._time) + 1) - heads, kind="stable")
+        order = ordering(tails * (len(self._time) + 1) - heads)
         activities, tails, heads = pick(activities, order), tails[order], heads[order]
         free_from = np.maximum.accumulate(np.concatenate(([0], heads)))[:-1]
         if (clash := tails < free_from).any():
@@ -100,7 +102,7 @@ class Graph:
         tails = np.concatenate((self._steps[~waiting], self._sends[usable]))
         heads = np.concatenate((self._steps[~waiting] + 1, self._receipts[usable]))
         record = np.concatenate((self._owner[~waiting], timeline.shape[1] + np.flatnonzero(usable)))
-        order = np.argsort(self._rank[tails] * (int(level.max(initial=0)) + 1) + level[tails])
+        order = ordering(self._rank[tails] * (int(level.max(initial=0)) + 1) + level[tails])
         tails, heads, record = tails[order], heads[order], record[order]
         shares, paths = path_shares(tails, heads, self._time == self._start, self._time == self._end)
         rows = np.concatenate((timeline, self._messages), axis=1)

@@ -123,23 +123,36 @@ def group(*keys: Ints) -> tuple[list[Ints], Ints]:
     for key in keys:
         span = int(key.max(initial=0)) + 1
         if int(combined.max(initial=0)) * span >= 2**62:
-            combined = np.unique(combined, return_inverse=True)[1]
+            combined = ranks(combined)[1]
         combined = combined * span + key
-    count, member = _ranks(combined)
-    example = np.empty(count, np.int64)
+    distinct, member = ranks(combined)
+    example = np.empty(len(distinct), np.int64)
     example[member] = np.arange(len(member))
     return [key[example] for key in keys], member
 
 
-def _ranks(codes: Ints) -> tuple[int, Ints]:
-    """How many distinct codes there are, and each item's place among them. Few are counted, not sorted."""
+def ranks(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in order, and each item's place among them. None may be negative."""
     if codes.max(initial=0) < 8 * len(codes):
-        present = np.flatnonzero(np.bincount(codes))
-        rank = np.empty(present[-1] + 1, np.int64)
-        rank[present] = np.arange(len(present))
-        return len(present), rank[codes]
-    distinct, member = np.unique(codes, return_inverse=True)
-    return len(distinct), member
+        distinct = np.flatnonzero(np.bincount(codes))
+        rank = np.empty(distinct[-1] + 1, np.int64)
+        rank[distinct] = np.arange(len(distinct))
+        return distinct, rank[codes]
+    order = ordering(codes)
+    ordered, member = codes[order], np.empty(len(codes), np.int64)
+    is_new = np.ones(len(codes), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    member[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], member
+
+
+def ordering(keys: Ints) -> Ints:
+    """A stable argsort. Sorting values is several times as fast, so where it fits each key carries its own index."""
+    bits = len(keys).bit_length()
+    if not len(keys) or (int(keys.max()) - int(least := keys.min())) >> (63 - bits):
+        return np.argsort(keys, kind="stable")
+    order: Ints = np.sort((keys - least) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    return order
 
 
 def is_work(activities: Ints) -> Mask:

@@ -10,7 +10,7 @@ import obsdk
 from obsdk_online._cuts import Cuts, Episodes, Grid
 from obsdk_online._judge import judge
 from obsdk_online._repair import MOST_SKEW_NS, Audit
-from obsdk_online._rows import END, NO_ROWS, NONE, START, TO, Names, Rows, earliest, latest, pick
+from obsdk_online._rows import END, NO_ROWS, NONE, START, TO, Names, Rows, earliest, latest, ordering, pick
 from obsdk_online._watermark import Watermark
 from obsdk_online._window import Bounds, summarise
 
@@ -146,7 +146,7 @@ class Stream:
 
     def _close(self, complete: int) -> Iterator[obsdk.Window]:
         rows = self._merged()
-        rows = self._held[0] = pick(rows, np.argsort(earliest(rows), kind="stable"))
+        rows = self._held[0] = pick(rows, ordering(earliest(rows)))
         begins = earliest(rows)
         begun, taken = NO_ROWS, 0
         while (bounds := self._cuts.peek(self._first_ns)) and bounds.end <= complete:

@@ -61,14 +61,14 @@ def summarise(application: str, bounds: Bounds, near: Rows, audit: Audit, life: 
         _check_sum(scores, bounds, audit)
 
     is_message = scores.rows[TO] != NONE
-    own, sent = pick(scores.rows, ~is_message), pick(scores.rows, is_message)
+    own = pick(scores.rows[:TO], ~is_message)
     workers = np.count_nonzero(np.bincount(own[WORKER]))
     # Where no path crosses, participation is undefined rather than 0.
     scored = np.full(len(is_message), scores.participation.any())
     named = scored & (scores.rows[OPERATOR] != NONE)
     codes, place = group(own[WORKER], own[OPERATOR], own[ACTIVITY])
     places = names.tuples(*codes)
-    codes, channel = group(sent[WORKER], sent[TO])
+    codes, channel = group(scores.rows[WORKER][is_message], scores.rows[TO][is_message])
     channels = names.tuples(*codes)
     return obsdk.Window(
         id=hashlib.sha256(f"{application}\n{bounds.start}\n{bounds.end}".encode(errors="replace")).hexdigest()[:32],

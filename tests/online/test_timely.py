@@ -1,7 +1,10 @@
 """The tutorial's adapter, installed with pip as an outsider's would be, on a real Timely job."""
 
 import ast
+import gzip
+import importlib
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -12,10 +15,13 @@ import pytest
 
 import obsdk
 import support
+from obsdk._sources import codecs
+from obsdk_online import watch
 from support import browser
 from support.watcher import assert_follows_the_move, named, watching
 
 EXAMPLE = support.ROOT / "examples" / "obsdk-timely"
+RECORDING = support.ROOT / "tests" / "online" / "timely.jsonl.gz"
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +89,47 @@ def test_the_tutorial_quotes_the_adapter():
     blocks = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs" / "writing-a-plugin.md").read_text(), re.DOTALL)
     assert blocks
     assert [block for block in blocks if lines(block) not in code] == []
+
+
+@pytest.fixture
+def adapter(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    return importlib.import_module("obsdk_timely")
+
+
+def recorded_events():
+    return [json.loads(line) for line in gzip.decompress(RECORDING.read_bytes()).splitlines()]
+
+
+def watched(adapter, path, events):
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    return list(watch(path, "500ms", once=True, plugins=[adapter]))
+
+
+@pytest.mark.parametrize("error_s", [-3600, 3600, 10**9])
+def test_one_wrong_time_costs_only_its_event(adapter, error_s, tmp_path, monkeypatch):
+    monkeypatch.setattr(codecs, "CHUNK", 2000)
+    events = recorded_events()
+    expected = watched(adapter, tmp_path / "log", events)
+    next(event for event in events[500:] if event["event"] == "stop")["ns"] += error_s * 10**9
+    windows = watched(adapter, tmp_path / "log", events)
+    assert [(w.id, w.bottleneck.name) for w in windows] == [(w.id, w.bottleneck.name) for w in expected]
+    assert [(gap.code, gap.count) for window in windows for gap in window.gaps] == [("bad_line", 1)]
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.extended) for n in range(1, 40))])
+def test_damage_gives_an_error_or_gaps(adapter, seed, tmp_path):
+    chance, events = random.Random(seed), recorded_events()
+    for event in chance.sample(events, len(events) // 10):
+        event[chance.choice(list(event))] = chance.choice(
+            [None, -1, 0, 1, 2**52, 2**70, 1.5, "", "start", "\n", [], {}]
+        )
+    try:
+        windows = watched(adapter, tmp_path / "log", events)
+    except obsdk.InputError:
+        assert events[0] != recorded_events()[0]
+    else:
+        assert len(windows) < 10
+        assert "bad_line" in {gap.code for window in windows for gap in window.gaps}
+        (report,) = obsdk.load(tmp_path / "log", plugins=[adapter]).analyze().applications
+        assert "bad_line" in {gap.code for gap in report.gaps}

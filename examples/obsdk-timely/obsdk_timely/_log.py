@@ -12,12 +12,13 @@ from obsdk import Activity
 # Progress events have a logger of their own, which may flush a little after the worker's other events.
 _DISORDER_NS = 100_000_000
 _SILENCE_NS = 5_000_000_000
+_LEAP_NS = 60_000_000_000
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Header(msgspec.Struct):
     timely_log: Literal[1]
-    id: str
+    id: Annotated[str, msgspec.Meta(min_length=1)]
     name: str
     workers: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
 
@@ -55,6 +56,8 @@ class Log:
         self._workers = {index: Worker(str(index)) for index in range(self.header.workers)}
         self._operators: dict[int, str] = {}
         self._pending: list[Event] = []
+        self._clock = 0
+        self._doubted: Event | None = None
 
     def read(self, lines: list[bytes], *, finished: bool = False) -> obsdk.Update:
         """Workers flush at their own pace, so events wait until every worker that still speaks has passed them."""
@@ -88,13 +91,28 @@ class Log:
             return f"{self._name}, line {self._line}: {error}"
         if event.event == "end":
             self.ended = True
-        elif event.worker not in self._workers or not event.ns:
-            return f"{self._name}, line {self._line}: has no time, or no worker of this job"
+            return None
+        if event.worker not in self._workers or not 10**18 < event.ns < 2**62:
+            return f"{self._name}, line {self._line}: has no possible time, or no worker of this job"
+        return self._believe(event)
+
+    def _believe(self, event: Event) -> str | None:
+        """One wrong time must not close every window up to it, so a leap counts once the next event confirms it."""
+        doubted, self._doubted = self._doubted, None
+        if doubted and abs(event.ns - doubted.ns) < _LEAP_NS:
+            self._keep(doubted)
+            doubted = None
+        if abs(event.ns - self._clock) < _LEAP_NS:
+            self._keep(event)
         else:
-            self._pending.append(event)
-            if event.event != "progress":
-                self._workers[event.worker].heard = event.ns
-        return None
+            self._doubted = event
+        return f"{self._name}, before line {self._line}: an event is far from its neighbours' time" if doubted else None
+
+    def _keep(self, event: Event) -> None:
+        self._pending.append(event)
+        self._clock = event.ns
+        if event.event != "progress":
+            self._workers[event.worker].heard = event.ns
 
     def _apply(self, event: Event) -> Iterator[Activity]:
         worker = self._workers[event.worker]
