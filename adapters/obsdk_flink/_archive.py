@@ -11,7 +11,6 @@ from obsdk_flink._tables import write
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _ENTRY = re.compile(rb'\{\s*"path"\s*:\s*%b\s*,\s*"json"\s*:\s*%b\s*\}' % (_STRING, _STRING))
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class _Entry(msgspec.Struct):
@@ -27,7 +26,7 @@ def read(loader: obsdk.Loader, source: obsdk.Source) -> None:
     content = source.read()
     try:
         entries, damage = msgspec.json.decode(content, type=_Archive).archive, None
-    except _UNREADABLE as error:
+    except rest.UNREADABLE as error:
         entries, damage = _salvage(content), f"{source.name}: the archive is cut or damaged ({error})"
     responses = {entry.path: entry.json.encode() for entry in entries}
     listed = _listed(responses.get("/jobs/overview"))
@@ -50,7 +49,7 @@ def _salvage(content: bytes) -> list[_Entry]:
     for match in _ENTRY.finditer(content):
         try:
             entries.append(msgspec.json.decode(match[0], type=_Entry))
-        except _UNREADABLE:
+        except rest.UNREADABLE:
             continue  # Reported as a missing part, if it is one that is needed.
     return entries
 
@@ -58,5 +57,5 @@ def _salvage(content: bytes) -> list[_Entry]:
 def _listed(overview: bytes | None) -> dict[str, rest.JobDetails]:
     try:
         return {job.jid: job for job in msgspec.json.decode(overview or b"", type=rest.Overview).jobs}
-    except _UNREADABLE:
+    except rest.UNREADABLE:
         return {}

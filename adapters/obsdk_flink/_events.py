@@ -39,7 +39,7 @@ class Plan(msgspec.Struct):
     settings: dict[str, str] = {}
 
 
-class _Checkpoint(msgspec.Struct):
+class EndedCheckpoint(msgspec.Struct):
     job: _JobId
     checkpoint: rest.CheckpointSummary
 
@@ -66,7 +66,7 @@ class Meters:
                 self.job_of_graph[reading.attempt[:32]] = job(reading.job).id
             for _, plan in _decoded(log, "flink.plan", Plan):
                 _add_plan(job(plan.job), plan)
-            for _, ended in _decoded(log, "flink.checkpoint", _Checkpoint):
+            for _, ended in _decoded(log, "flink.checkpoint", EndedCheckpoint):
                 job(ended.job).checkpoints[ended.checkpoint.id] = _history.checkpoint(ended.checkpoint)
             for _, acks in _decoded(log, "flink.acks", _Acknowledgements):
                 parts = [_history.acknowledgement(acks.vertex, subtask) for subtask in acks.subtasks]

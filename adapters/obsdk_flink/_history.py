@@ -28,6 +28,7 @@ _EARLIER_ATTEMPTS = 100
 # Flink adds an unfinished idle or blocked period to its totals only every 5 s, and calls the remainder busy.
 _TRUSTED_AFTER_MS = 10_000
 _MOMENT_MS = 1000
+_SAME_FAILURE_MS = 100
 _FAILED_TASK = re.compile(r"(.*) \((\d{1,9})/\d+\)(?: - execution #(\d{1,9}))?", re.DOTALL)
 
 
@@ -97,7 +98,7 @@ class _Reader:
             return None
         try:
             return msgspec.json.decode(body, type=shape)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except rest.UNREADABLE as error:
             message = f"{self._source}: {path} is not as Flink 1.20 or 2.x writes it ({error})"
             self._job.add_gap("unreadable_part", message, "check Flink's version, and any proxy in front of it")
             return None
@@ -221,7 +222,7 @@ class _Reader:
         # `truncated` tells only of what the response left out, not of what the JobManager had forgotten.
         unexplained = [attempt for attempt in failed.values() if not attempt.stack_trace]
         oldest = min((entry.timestamp for entry in history.entries), default=0)
-        if history.truncated or any(a.end_ns and a.end_ns < (oldest - _MOMENT_MS) * MS for a in unexplained):
+        if history.truncated or any(a.end_ns and a.end_ns < (oldest - _SAME_FAILURE_MS) * MS for a in unexplained):
             message = f"{self._source}: gives only the newest {len(history.entries)} failures"
             remedy = "raise web.exception-history-size, or add the JobManager's log"
             self._job.add_gap("failures_dropped", message, remedy)

@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import DecodeError, Meta, Struct, field
 
+UNREADABLE = (DecodeError, UnicodeError, RecursionError)
+"""What decoding a damaged one raises."""
 Millis = Annotated[int, Meta(ge=-1, lt=9 * 10**12)]
 """A time or a duration that fits in 64-bit nanoseconds; Flink writes -1 for unknown."""
 Count = Annotated[int, Meta(ge=-1, le=2**63 - 1)]

@@ -84,7 +84,7 @@ def probe(client: httpx.Client, source: "obsdk.Source | obsdk.LiveSource") -> tu
 def _read_jobs(loader: obsdk.Loader, server: Server, version: str, wanted: str | None) -> None:
     try:
         listed = msgspec.json.decode(server.fetch("/jobs/overview") or b"", type=rest.Overview).jobs
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except rest.UNREADABLE:
         cause = server.fault or "the answer is no list of jobs"
         raise obsdk.InputError(
             f"{server.name}: Flink {version} did not list its jobs ({cause}); check the server and any proxy"

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import json
 import random
 
@@ -148,6 +149,21 @@ def test_an_unfinished_compaction_is_left_out(tmp_path):
     (tmp_path / "events_2_app.compact.inprogress").write_bytes(b"".join(LINES[:3])[:-50])
     report = analyze(tmp_path)
     assert (counted(report), report.gaps) == (WHOLE, [])
+
+
+def test_a_followed_log_that_is_compacted_repeats_no_task(tmp_path):
+    one, two, three = thirds()
+    (tmp_path / "events_1_app").write_bytes(one)
+    (tmp_path / "events_2_app").write_bytes(two)
+    updates = obsdk.LiveSource(tmp_path).updates()
+    seen = list(itertools.takewhile(lambda update: not update.caught_up, updates))
+    (tmp_path / "events_2_app.compact").write_bytes(one + two)
+    (tmp_path / "events_3_app").write_bytes(three)
+    for number in (1, 2):
+        (tmp_path / f"events_{number}_app").unlink()
+    seen += itertools.islice(updates, 100)
+    assert sum(task.end_ns is not None for update in seen for task in update.tasks) == WHOLE["tasks"]
+    assert [gap for update in seen for gap in update.gaps] == []
 
 
 def test_a_task_launched_as_its_stage_was_cancelled_makes_no_new_stage():

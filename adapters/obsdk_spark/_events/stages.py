@@ -146,7 +146,7 @@ class Stages:
                 self.jobs[stage.job].stages.append(stage)
             stage.call_site, stage.planned_tasks, stage.parents = info.stage_name, info.number_of_tasks, info.parent_ids
             rdds = sorted(info.rdd_info, key=lambda rdd: rdd.rdd_id)
-            stage.scopes = list(dict.fromkeys(filter(None, (_scope_name(rdd.scope) for rdd in rdds))))
+            stage.scopes = list(dict.fromkeys(filter(None, (scope_name(rdd.scope) for rdd in rdds))))
             stage.rdd_names = list(dict.fromkeys(rdd.name[:200] for rdd in rdds if rdd.name))[-20:]
             if rdds:
                 self._last_rdd[stage.id] = rdds[-1].rdd_id
@@ -199,7 +199,7 @@ class Stages:
             by_rdd[self._last_rdd.get(stage.id)] = stage.id
 
 
-def _scope_name(scope: str | None) -> str | None:
+def scope_name(scope: str | None) -> str | None:
     with contextlib.suppress(ValueError, LookupError, TypeError):
         return " ".join(str(msgspec.json.decode(scope or "")["name"]).split())[:80]
     return None

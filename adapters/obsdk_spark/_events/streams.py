@@ -57,7 +57,7 @@ class Streams:
 
 
 def _write_batch(app: obsdk.Application, id: str, progress: Progress) -> None:
-    start, length = _parse_time(progress.timestamp), progress.duration_ms.get("triggerExecution")
+    start, length = parse_time(progress.timestamp), progress.duration_ms.get("triggerExecution")
     app.add(
         "span",
         id=id,
@@ -83,7 +83,7 @@ def _write_batch(app: obsdk.Application, id: str, progress: Progress) -> None:
             app.add("measure", subject_id=id, name=name, value=sum(values), unit=unit)
 
 
-def _parse_time(text: str) -> int | None:
+def parse_time(text: str) -> int | None:
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
