@@ -10,6 +10,7 @@ import obsdk
 import obsdk_fleet
 
 _UNDELIVERED = 3
+_SECONDS = click.FloatRange(0, min_open=True)
 
 
 @click.command("fleet")
@@ -21,9 +22,11 @@ _UNDELIVERED = 3
 @click.option("--master", metavar="URL", help="The Spark cluster; by default, that of Spark's own configuration.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Logs analysed at once; by default, one per core.")
 @click.option(
-    "--timeout", "timeout_s", type=click.FloatRange(0, min_open=True), default=600, help="Seconds for one log."
+    "--timeout", "timeout_s", type=_SECONDS, metavar="SECONDS", default=600, help="For one log; 600 by default."
 )
-@click.option("--memory", "memory_mb", type=click.IntRange(1), default=4096, help="Megabytes for one log.")
+@click.option(
+    "--memory", "memory_mb", type=click.IntRange(1), metavar="MB", default=4096, help="For one log; 4096 by default."
+)
 @click.option("--export", is_flag=True, help="Also send every application over OTLP, as the OTEL_* variables say.")
 @click.option("--endpoint", metavar="URL", help="Also send every application to this OTLP receiver.")
 @click.option(

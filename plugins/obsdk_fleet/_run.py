@@ -31,7 +31,10 @@ def run(
     logs = logs_under(root, output)
     if (first := next(logs, None)) is None:
         raise obsdk.InputError(f"{obsdk.redact(root)}: holds no files outside {output}; give the directory of the logs")
-    directory.mkdir(parents=True, exist_ok=True)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise obsdk.InputError(f"{output}: {error.strerror}; the output must be a directory") from None
     with closing(State(directory)) as state:
         total, unchanged = state.queue((log for part in ([first], logs) for log in part), destination, retry_errors)
         if spark is None:

@@ -70,9 +70,16 @@ class Fleet(BaseModel):
         return obsdk.printable("\n".join(self._lines()))
 
     def _headline(self) -> str:
-        text = f"{self.applications:,} applications used {_hours(self.core_hours)} core-hours"
-        text += f"; {_hours(self.saving_core_hours)} could be saved."
-        return text + (f" {self.unknown_cores:,} do not record their cores." if self.unknown_cores else "")
+        applications = _count(self.applications, "application")
+        if self.core_hours is None:
+            return f"{applications}, with no record of the cores used."
+        saving = "no saving has a price"
+        if self.saving_core_hours is not None:
+            saving = f"{_hours(self.saving_core_hours)} could be saved"
+        unknown = f" That leaves out {self.unknown_cores:,} with no record of their cores."
+        return (
+            f"{applications} used {_hours(self.core_hours)} core-hours; {saving}.{unknown * bool(self.unknown_cores)}"
+        )
 
     def _lines(self) -> Iterator[str]:
         yield self._headline()
@@ -90,7 +97,7 @@ class Fleet(BaseModel):
                 f"Errors: {', '.join(f'{count:,} {kind}' for kind, count in self.errors.items())}; see errors.parquet."
             )
         yield (
-            f"{self.analysed:,} logs analysed and {self.unchanged:,} unchanged. "
+            f"{_count(self.analysed, 'log')} analysed and {self.unchanged:,} unchanged. "
             f"The tables and index.html are in {self.output}"
         )
 
@@ -147,3 +154,7 @@ def page(fleet: Fleet, database: duckdb.DuckDBPyConnection) -> str:
 
 def _hours(value: float | None) -> str:
     return "unknown" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
