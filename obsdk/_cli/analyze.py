@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -71,4 +72,5 @@ def analyze(
 def demo(context: click.Context, as_json: bool, html: Path | None) -> None:
     """Analyse a bundled recording of a real Spark run."""
     context.invoke(analyze, sources=(str(_DEMO_LOG),), as_json=as_json, html=html, fail_on=())
-    click.echo(f"\nTo see it in Jaeger, run `make jaeger`, then: obsdk export {_DEMO_LOG}", err=True)
+    program = "obsdk" if shutil.which("obsdk") else sys.argv[0]  # `make demo` leaves it off the PATH.
+    click.echo(f"\nTo see it in Jaeger, run `make jaeger`, then: {program} export {_DEMO_LOG}", err=True)

@@ -183,4 +183,4 @@ def gaps(report: ApplicationReport) -> Html:
 def settings(app: Application, most: int) -> Html | None:
     rows = app.sql("select name, value from setting order by name")
     listed = table(["Setting", "Value"], rows, most=most)
-    return tag("details", tag("summary", f"{len(rows):,} settings, with secrets redacted"), listed) if rows else None
+    return tag("details", tag("summary", f"{len(rows):,} in all, with secrets redacted"), listed) if rows else None
