@@ -10,6 +10,7 @@ from typing import Any
 import obsdk
 from obsdk import format_bytes
 from obsdk_spark._settings import Settings
+from obsdk_spark.warm_up._advice import about_the_manager
 
 _MIB = 1 << 20
 _SKEW_JOIN = "spark.sql.adaptive.skewJoin"
@@ -287,8 +288,10 @@ def _startup(finding: obsdk.Finding, c: Context) -> str:
 def _warm_up(_: obsdk.Finding, c: Context) -> str:
     if c.settings.is_on("spark.dynamicAllocation.enabled"):
         idle = c.now("spark.dynamicAllocation.executorIdleTimeout", "60s")
-        return f"keep warm executors: raise {idle} or {c.now('spark.dynamicAllocation.minExecutors', '0')}"
-    return "run short jobs in one long-lived application, such as a Spark Connect server, so that its JVMs stay warm"
+        keep = f"keep warm executors: raise {idle} or {c.now('spark.dynamicAllocation.minExecutors', '0')}"
+    else:
+        keep = "run short jobs in one long-lived application, such as a Spark Connect server, whose JVMs stay warm"
+    return ", or ".join(filter(None, [about_the_manager(c.app, c.settings), keep]))
 
 
 def _shuffle_wait(_: obsdk.Finding, c: Context) -> str:

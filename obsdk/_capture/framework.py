@@ -23,6 +23,8 @@ class JavaSources:
     directory: Path
     needs: Sequence[str] = ()
     """Classes that it compiles against. It is left out unless all are on the class path."""
+    optional: bool = False
+    """Whether to leave it out, with a warning, if it does not compile."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +55,8 @@ class Framework:
     """Give the cluster's settings through `run.write` and `run.instruct`."""
     follow: Callable[[LiveSource], Iterator[Update] | None] | None = None
     """For `watch`: a growing source's updates, if the source is this framework's."""
+    log_parts: Sequence[tuple[str, str]] = ()
+    """Files of one directory that are one log: a pattern for their names, and the log's name, with `{}` for a group."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from obsdk._capture.classpath import cache_directory, classes_present, fingerprint
@@ -36,13 +36,24 @@ def build_jar(
     settings: Mapping[str, str],
     files: Mapping[str, Path],
     env: Mapping[str, str],
+    warn: Callable[[str], None] = lambda message: None,
 ) -> None:
     """Write the capture jar. Compiled classes are cached by the content of their sources."""
     offered = list({group.directory: group for group in (*_OWN_SOURCES, *sources)}.values())
     present = classes_present(classpath, [name for group in offered for name in group.needs])
-    groups = [group.directory for group in offered if present.issuperset(group.needs)]
+    fitting = [group for group in offered if present.issuperset(group.needs)]
+    groups = [group.directory for group in fitting]
+    try:
+        classes = _compiled(groups, classpath, LOG4J2 in present, env)
+    except InputError as error:
+        groups = [group.directory for group in fitting if not group.optional]
+        if len(groups) == len(fitting):
+            raise
+        classes = _compiled(groups, classpath, LOG4J2 in present, env)
+        first_error = next((line for line in str(error).splitlines() if ": error:" in line), str(error))
+        warn(f"a part of the capture jar was left out, as it does not compile against this class path: {first_error}")
     entries = {"META-INF/MANIFEST.MF": _MANIFEST}
-    for directory in (_compiled(groups, classpath, LOG4J2 in present, env), *groups):
+    for directory in (classes, *groups):
         for path in _files(directory):
             name = path.relative_to(directory).as_posix()
             if name.startswith("META-INF/services/"):

@@ -160,7 +160,7 @@ def _build(job: Run) -> None:
         raise InputError(f"{job.directory}: Java cannot load an agent from a path with `=` in it; give another with -o")
     if not classpaths.classes_present(job.classpath, [jar.LOG4J1, jar.LOG4J2]):
         job.warn("neither log4j-core nor reload4j is on the class path, so no log message can be captured")
-    jar.build_jar(job.jar, job.classpath, job.java, job.settings, job.jar_files, job.env)
+    jar.build_jar(job.jar, job.classpath, job.java, job.settings, job.jar_files, job.env, job.warn)
 
 
 def _captures(job: Run) -> set[Path]:

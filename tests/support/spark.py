@@ -68,7 +68,7 @@ class Spark:
             text=True,
             timeout=800,
         )
-        assert done.returncode == expect, f"exit {done.returncode}: {done.stderr[-6000:]}"
+        assert done.returncode == expect, f"exit {done.returncode}: {done.stderr[-6000:]}{done.stdout[-2000:]}"
         return done
 
 

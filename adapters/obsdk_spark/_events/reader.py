@@ -12,6 +12,7 @@ from obsdk_spark._events.schema import ns
 from obsdk_spark._events.stages import Stages
 from obsdk_spark._events.streams import Streams
 from obsdk_spark._events.tasks import Tasks
+from obsdk_spark._events.warm_ups import write_warm_ups
 
 _TRACEPARENT_SETTINGS = (
     "spark.obsdk.traceparent",
@@ -87,6 +88,7 @@ class _Run:
         self._tasks, self._queries = Tasks(self._application), Queries(self._application)
         self._stages, self._streams, self._executors = Stages(), Streams(), Executors()
         self._stages.settings = self._settings
+        self._warm_ups: list[schema.WarmUp] = []
         self.handlers: dict[type[schema.Event], Callable[[Any], None]] = {
             schema.TaskStart: self._tasks.start,
             schema.TaskEnd: self._tasks.end,
@@ -110,6 +112,7 @@ class _Run:
             schema.DriverMetrics: self._queries.driver_metrics,
             schema.StreamProgress: self._streams.progress,
             schema.StreamEnd: self._streams.end,
+            schema.WarmUp: self._warm_ups.append,
         }
 
     def lose(self, code: str, message: str, remedy: str) -> None:
@@ -124,6 +127,7 @@ class _Run:
         self._report_losses(app)
         self._write_work(app)
         self._executors.write(app, self._settings, self._tasks.hosts)
+        write_warm_ups(app, self._warm_ups)
         for executor, heap in self._tasks.peak_heap.items():
             app.add("measure", subject_id=f"executor:{executor}", name="peak heap", value=heap, unit="bytes")
         self._describe(app)

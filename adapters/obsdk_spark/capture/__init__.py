@@ -11,6 +11,7 @@ _LOGGERS = (
     "org.apache.spark.executor.Executor",
     # Their messages give the times of Python workers and of code generation.
     "org.apache.spark.api.python.PythonRunner",
+    "org.apache.spark.sql.execution.python",
     "org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator",
     "org.apache.spark.scheduler.AsyncEventQueue=WARN",
 )
@@ -23,6 +24,10 @@ _TEXT_LOGGERS = (
 _LAYOUTS = (
     "%d{yy/MM/dd HH:mm:ss} %p %c{1}: %m%n%ex",
     "%d{yy/MM/dd HH:mm:ss.SSS} %t %p %c{1}: %m%n%ex",  # spark.driver.log.layout
+)
+_LOG_PARTS = (
+    (r"(?:events_\d+|appstatus)_([^.]+).*", "events_*_{}"),
+    (r"eventlog(?:-\d{4}-[\d-]+)?(?:\.gz)?", "eventlog*"),
 )
 
 
@@ -41,6 +46,7 @@ def framework() -> obsdk.Framework:
         inject=_launch.inject,
         setup=_setup.setup,
         follow=_follow,
+        log_parts=_LOG_PARTS,
     )
 
 

@@ -10,6 +10,7 @@ TASK = r"task (?P<index>\d{1,9})\.(?P<attempt>\d{1,9}) in stage (?P<stage>\d{1,9
 TASK_WITH_ID = rf"{TASK} \(TID (?P<id>\d{{1,18}})"
 _EXECUTOR = "org.apache.spark.executor.Executor"
 EXECUTOR_RULES = (
+    obsdk.LogRule("warm_up", r"^[\w ]+ warm-up \(TID ", _EXECUTOR),
     obsdk.LogRule("running", rf"^Running {TASK_WITH_ID}", _EXECUTOR, hint="Running task"),
     obsdk.LogRule("Success", rf"^Finished {TASK_WITH_ID}\)(?! in )", _EXECUTOR, hint="result sent"),
     obsdk.LogRule("ExceptionFailure", rf"^Exception in {TASK_WITH_ID}", _EXECUTOR, hint="Exception in task"),

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import obsdk
+from obsdk_spark import warm_up
 
-PLUGIN = "obsdk.spark.CapturePlugin"
+_PLUGIN = "obsdk.spark.CapturePlugin"
 PLUGINS_SETTING = "spark.plugins.defaultList"
 _SCRIPTS = re.compile(r"(spark[23]?-(submit|shell|sql|pipelines)|pyspark|sparkR|run-example)")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*|pytest|ipython3?|jupyter.*|.*\.py")
@@ -37,17 +38,30 @@ def inject(run: obsdk.Run) -> None:
         return
     # A pyspark_* module in the jar ties each Python worker to its task.
     run.env["PYTHONPATH"] = os.pathsep.join(filter(None, [run.env.get("PYTHONPATH"), str(run.jar)]))
+    ours = plugins(run)
     if submit.value(PLUGINS_SETTING):
-        submit.extend(PLUGINS_SETTING, PLUGIN, ",")
+        submit.extend(PLUGINS_SETTING, ours, ",")
+    elif ours != _PLUGIN:
+        run.jvm_options.append(f"-Dobsdk.spark_plugins={ours}")
     if _script_at(run) is not None or _python(run) is not None:
         run.append_to_env("SPARK_SUBMIT_OPTS", run.flags())
     else:
         run.inject_everywhere()
 
 
+def plugins(run: obsdk.Run) -> str:
+    """Those that were asked for and are in the jar. Spark would not start with one that is not."""
+    if not warm_up.is_on(run):
+        return _PLUGIN
+    if not warm_up.is_built(run):
+        run.warn("the warm-up manager does not fit this Spark (it needs 3.5 or later), so executors will join cold")
+        return _PLUGIN
+    return f"{_PLUGIN},{warm_up.PLUGIN}"
+
+
 def _inject_remote_driver(run: obsdk.Run, submit: "_Submit") -> None:
     submit.extend("spark.jars", str(run.jar), ",", "--jars")
-    submit.extend(PLUGINS_SETTING, PLUGIN, ",")
+    submit.extend(PLUGINS_SETTING, plugins(run), ",")
     submit.extend("spark.obsdk.output", "stdout", "")
     run.warn(
         "the driver runs on the cluster, so the capture goes to its standard output: "

@@ -1,13 +1,24 @@
 """The settings that `obsdk setup spark` writes."""
 
 import obsdk
-from obsdk_spark.capture._launch import PLUGIN, PLUGINS_SETTING
+from obsdk_spark import warm_up
+from obsdk_spark.capture._launch import PLUGINS_SETTING, plugins
 
 _INSTALLED = "/opt/obsdk/obsdk.jar"
+_ON = f"`{warm_up.PLUGIN}`, above, warms each new executor before it takes tasks."
+_OFF = f"To warm each new executor before it takes tasks, add:\n\n    spark.plugins {warm_up.PLUGIN}"
+_WARM_UP = """## Warm-up
+
+{state}
+
+The warm-up does not call the job's own functions, as they may have side effects. If calling them again on a few rows
+does no harm, set `spark.obsdk.warm_up.code` to `udfs` or `all`. `spark.obsdk.warm_up.timeout` is the longest that an
+executor is held.
+"""
 
 
 def setup(run: obsdk.Run) -> None:
-    common = {PLUGINS_SETTING: PLUGIN}
+    common = {PLUGINS_SETTING: plugins(run)}
     if run.jvm_options:
         common |= {f"spark.{role}.defaultJavaOptions": " ".join(run.jvm_options) for role in ("driver", "executor")}
     run.instruct(
@@ -50,3 +61,5 @@ def setup(run: obsdk.Run) -> None:
         listing = "".join(f"    {line}\n" for line in lines)
         run.instruct(f"## {cluster}: {file.name}\n\n{preparation}\n\n{listing}\nAfter a run:\n\n    {reading}")
     run.instruct("In client mode, `stdout` is that of spark-submit: name a directory in `spark.obsdk.output` instead.")
+    if warm_up.is_built(run):
+        run.instruct(_WARM_UP.format(state=_ON if warm_up.is_on(run) else _OFF))

@@ -70,7 +70,7 @@ final class DriverSide implements DriverPlugin {
     private static void forgetPlugin(SparkConf conf) {
         for (String setting : new String[] {SparkHook.PLUGINS, "spark.plugins"}) {
             if (conf.contains(setting)) {
-                conf.set(setting, conf.get(setting).replace(SparkHook.PLUGIN, ""));
+                conf.set(setting, conf.get(setting).replaceAll("obsdk\\.spark\\.[\\w.]+", ""));
             }
         }
     }

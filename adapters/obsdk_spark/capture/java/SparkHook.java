@@ -1,5 +1,6 @@
 package obsdk.spark;
 
+import obsdk.Capture;
 import obsdk.Extension;
 
 /** Names the plugin in a system property, from which any SparkConf takes it, and which leaves spark.plugins alone. */
@@ -16,7 +17,8 @@ public final class SparkHook implements Extension {
         }
         String known = System.getProperty(PLUGINS, "");
         if (!known.contains(PLUGIN)) {
-            System.setProperty(PLUGINS, known.isEmpty() ? PLUGIN : known + "," + PLUGIN);
+            String ours = Capture.setting("spark_plugins", PLUGIN);
+            System.setProperty(PLUGINS, known.isEmpty() ? ours : known + "," + ours);
         }
     }
 }

@@ -1,0 +1,92 @@
+package obsdk.spark.warmup;
+
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.spark.SparkContext;
+import org.apache.spark.api.plugin.DriverPlugin;
+import org.apache.spark.api.plugin.PluginContext;
+import org.apache.spark.scheduler.SparkListener;
+import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
+import org.apache.spark.scheduler.SparkListenerJobStart;
+
+/** Learns the application's jobs, hands them to new executors, and records how each warm-up went. */
+final class DriverSide extends SparkListener implements DriverPlugin {
+    /** When each executor that is warming up began. */
+    private final Map<String, Long> warming = new ConcurrentHashMap<>();
+    private SparkContext spark;
+    private Cookbook cookbook;
+    private Carrier carrier;
+    private String fault;
+
+    @Override
+    public Map<String, String> init(SparkContext context, PluginContext plugin) {
+        try {
+            spark = context;
+            if (spark.isLocal()) {
+                Outcome.LOG.warn("Warm-up does nothing in local mode, which has no executor JVMs");
+            } else {
+                cookbook = new Cookbook(spark);
+                // On a queue of its own it can neither delay the job's listeners nor make them drop events.
+                spark.listenerBus().addToQueue(this, "obsdkWarmUp");
+            }
+        } catch (Throwable failure) {
+            fault = Outcome.describe(failure);
+            Outcome.LOG.warn("Executors will join cold: {}", fault);
+        }
+        return Collections.emptyMap();
+    }
+
+    @Override
+    public void onJobStart(SparkListenerJobStart job) {
+        try {
+            cookbook.learn(job);
+        } catch (Throwable failure) {
+            cookbook.lastFailure = Outcome.describe(failure);
+        }
+    }
+
+    @Override
+    public void onExecutorRemoved(SparkListenerExecutorRemoved removed) {
+        if (warming.containsKey(removed.executorId())) {
+            record(new Outcome(removed.executorId(), "lost", removed.reason()));
+        }
+    }
+
+    /** An executor sends its id to ask for work, and then its outcome. */
+    @Override
+    public Object receive(Object message) throws Exception {
+        if (message instanceof String) {
+            warming.put((String) message, System.currentTimeMillis());
+            return Bytes.of(work((String) message));
+        }
+        record((Outcome) Bytes.read((byte[]) message));
+        return null;
+    }
+
+    /** A carrier and the recipes, or the outcome if there is nothing to do. */
+    private Object work(String executor) {
+        try {
+            List<Recipe> recipes = fault == null ? cookbook.recipes() : Collections.emptyList();
+            if (recipes.isEmpty()) {
+                String reason = fault == null ? cookbook.lastFailure : fault;
+                return reason != null ? new Outcome(executor, "failed", reason)
+                        : new Outcome(executor, "skipped", "no job has run yet to learn from");
+            }
+            carrier = carrier == null ? new Carrier(spark) : carrier;
+            return new Object[] {carrier, recipes};
+        } catch (Throwable failure) {
+            return new Outcome(executor, "failed", Outcome.describe(failure));
+        }
+    }
+
+    private void record(Outcome outcome) {
+        Long began = warming.remove(outcome.executor);
+        long now = System.currentTimeMillis();
+        outcome.start = began == null ? now - (outcome.end - outcome.start) : began;
+        outcome.end = now;
+        outcome.log();
+        spark.listenerBus().post(outcome);
+    }
+}

@@ -1,0 +1,97 @@
+package obsdk.spark.warmup;
+
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.api.plugin.ExecutorPlugin;
+import org.apache.spark.api.plugin.PluginContext;
+
+/** Keeps a new executor from production tasks until it is warm, its time is up, or something fails. */
+final class ExecutorSide implements ExecutorPlugin {
+    private static final long REPORT_MILLIS = 1000;
+
+    private PluginContext plugin;
+    private Gate gate;
+    private volatile Launcher launcher;
+
+    @Override
+    public void init(PluginContext context, Map<String, String> fromDriver) {
+        plugin = context;
+        try {
+            if (!plugin.executorID().equals("driver")) {
+                gate = new Gate(SparkEnv.get(), this::warmUp);
+                gate.close();
+            }
+        } catch (Throwable failure) {
+            report(new Outcome(plugin.executorID(), "failed", "it cannot be held: " + Outcome.describe(failure)));
+        }
+    }
+
+    @Override
+    public void onTaskStart() {
+        Launcher current = launcher;
+        if (current != null) {
+            current.runIfOurs();
+        }
+    }
+
+    @Override
+    public void shutdown() {
+        if (launcher != null) {
+            launcher.stop();
+        }
+    }
+
+    private void warmUp() {
+        long began = System.currentTimeMillis();
+        long timeout = 0;
+        Outcome outcome;
+        try {
+            timeout = Options.timeoutMillis(plugin.conf());
+            launcher = new Launcher(gate.backend.executor(), plugin.executorID());
+            long enough = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(timeout) * 2 / 3;
+            outcome = Threads.start("obsdk-warm-up", () -> rehearse(enough)).get(timeout, TimeUnit.MILLISECONDS);
+        } catch (TimeoutException late) {
+            outcome = new Outcome(plugin.executorID(), "timeout", "it was not warm after " + timeout + " ms; raise "
+                    + Options.PREFIX + "timeout, and under dynamic allocation the executors' idle timeout");
+        } catch (Throwable failure) {
+            outcome = new Outcome(plugin.executorID(), "failed", Outcome.describe(failure));
+        }
+        if (launcher != null) {
+            outcome.tasks = launcher.stop();
+        }
+        outcome.start = began;
+        outcome.end = System.currentTimeMillis();
+        report(outcome);
+    }
+
+    @SuppressWarnings("unchecked")
+    private Outcome rehearse(long enough) throws Exception {
+        Object work = Bytes.read((byte[]) plugin.ask(plugin.executorID()));
+        if (work instanceof Outcome) {
+            return (Outcome) work;
+        }
+        Preload.aroundTasks();
+        launcher.carrier = (Carrier) ((Object[]) work)[0];
+        List<Recipe> recipes = (List<Recipe>) ((Object[]) work)[1];
+        Object cores = Internals.get(gate.backend, "cores");
+        String failure = new Rounds(launcher, cores == null ? 1 : (Integer) cores, enough).run(recipes);
+        Outcome outcome = new Outcome(plugin.executorID(), failure == null ? "warm" : "failed", failure);
+        recipes.stream().flatMap(recipe -> recipe.leftOut.stream()).distinct().forEach(outcome.leftOut::add);
+        return outcome;
+    }
+
+    /** It waits a moment, so that the driver records the outcome before the executor's first task. */
+    private void report(Outcome outcome) {
+        try {
+            outcome.log();
+            Future<Object> told = Threads.start("obsdk-warm-up-report", () -> plugin.ask(Bytes.of(outcome)));
+            told.get(REPORT_MILLIS, TimeUnit.MILLISECONDS);
+        } catch (Throwable unheard) {
+            // The executor's own log has it.
+        }
+    }
+}

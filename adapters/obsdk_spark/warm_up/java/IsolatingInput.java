@@ -1,0 +1,129 @@
+package obsdk.spark.warmup;
+
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.io.ObjectInputStream;
+import java.io.ObjectStreamClass;
+import java.math.BigInteger;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.UUID;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import obsdk.spark.warmup.Recipe.Step;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.broadcast.Broadcast;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.shuffle.ShuffleHandle;
+import org.apache.spark.sql.catalyst.expressions.codegen.CodeAndComment;
+import org.apache.spark.storage.StorageLevel;
+import scala.Option;
+
+/** Deserialises a stage, and cuts each object off from production as it appears. */
+final class IsolatingInput extends ObjectInputStream {
+    /** The size of a range, which is the one input that generated code makes by itself. */
+    private static final Pattern RANGE = Pattern.compile(
+            "numSlice = java.math.BigInteger.valueOf\\((\\d+)L\\);\\s*java.math.BigInteger numElement = "
+                    + "java.math.BigInteger.valueOf\\((\\d+)L\\)");
+
+    /** The stage's generated code, as production has it. */
+    final List<CodeAndComment> code = new ArrayList<>();
+    private final Step step;
+    private final Scratch scratch;
+
+    IsolatingInput(Step step, Scratch scratch) throws IOException {
+        super(new ByteArrayInputStream(step.graph));
+        this.step = step;
+        this.scratch = scratch;
+        enableResolveObject(true);
+    }
+
+    @Override
+    protected Class<?> resolveClass(ObjectStreamClass type) throws IOException, ClassNotFoundException {
+        try {
+            boolean ours = type.getName().startsWith("obsdk.");
+            return ours ? super.resolveClass(type)
+                    : Class.forName(type.getName(), false, Thread.currentThread().getContextClassLoader());
+        } catch (ClassNotFoundException perhapsPrimitive) {
+            return super.resolveClass(type);
+        }
+    }
+
+    @Override
+    protected Object resolveObject(Object each) throws IOException {
+        if (each instanceof String) {
+            return isolated((String) each);
+        }
+        if (each instanceof UUID) {
+            return scratch.recipe.runIds.contains(each.toString()) ? scratch.runId : each;
+        }
+        if (each instanceof CodeAndComment) {
+            code.add((CodeAndComment) each);
+            return withShortRange((CodeAndComment) each);
+        }
+        if (each instanceof Broadcast && !scratch.recipe.runIds.isEmpty()) {
+            return new IsolatedBroadcast((Broadcast<?>) each, scratch);
+        }
+        if (each instanceof ShuffleHandle || each instanceof ShuffleDependency) {
+            isolateShuffle(each);
+        } else if (each != null && Internals.set(each, "storeVersion", scratch.stateVersion)) {
+            forgetCheckpointIds(each);
+        }
+        return each instanceof RDD ? isolated((RDD<?>) each) : each;
+    }
+
+    private String isolated(String text) {
+        for (String path : scratch.recipe.statePaths) {
+            if (text.startsWith(path)) {
+                return scratch.path("state-" + Integer.toHexString(path.hashCode())) + text.substring(path.length());
+            }
+        }
+        return scratch.recipe.runIds.contains(text) ? scratch.runId.toString() : text;
+    }
+
+    private RDD<?> isolated(RDD<?> rdd) throws IOException {
+        // Otherwise a sample would be cached as the whole partition.
+        require(Internals.set(rdd, "storageLevel", StorageLevel.NONE()), rdd);
+        require(Internals.set(rdd, "checkpointData", Option.empty()), rdd);
+        if (!step.permitted.contains(rdd.id())) {
+            return Sample.of(rdd, 0);
+        }
+        return step.inputs.contains(rdd.id()) ? Sample.of(rdd, Options.ROWS) : rdd;
+    }
+
+    private void isolateShuffle(Object shuffle) throws IOException {
+        int id = scratch.shuffleId((Integer) Internals.get(shuffle, "shuffleId"));
+        require(Internals.set(shuffle, "shuffleId", id), shuffle);
+        if (shuffle instanceof ShuffleDependency) {
+            // Push-based shuffle would send the blocks to other hosts.
+            ((ShuffleDependency<?, ?, ?>) shuffle).setShuffleMergeAllowed(false);
+            Internals.set(shuffle, "_shuffleMergeFinalized", false);
+        }
+    }
+
+    private void forgetCheckpointIds(Object stateful) {
+        for (String name : new String[] {"stateStoreCkptIds", "uniqueId"}) {
+            Object ids = Internals.get(stateful, name);
+            scratch.stateHasIds |= ids instanceof Option && ((Option<?>) ids).isDefined();
+            Internals.set(stateful, name, Option.empty());
+        }
+        scratch.stateHasIds |= "2".equals(scratch.recipe.properties.get(
+                "spark.sql.streaming.stateStore.checkpointFormatVersion"));
+    }
+
+    private static CodeAndComment withShortRange(CodeAndComment code) {
+        Matcher range = RANGE.matcher(code.body());
+        if (!range.find()) {
+            return code;
+        }
+        BigInteger enough = new BigInteger(range.group(1)).multiply(BigInteger.valueOf(Options.ROWS));
+        return new CodeAndComment(code.body().substring(0, range.start(2)) + enough.min(new BigInteger(range.group(2)))
+                + code.body().substring(range.end(2)), code.comment());
+    }
+
+    private static void require(boolean isolated, Object subject) throws IOException {
+        if (!isolated) {
+            throw new IOException(subject.getClass().getName() + " cannot be isolated in this version of Spark");
+        }
+    }
+}

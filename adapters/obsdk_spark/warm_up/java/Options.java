@@ -1,0 +1,49 @@
+package obsdk.spark.warmup;
+
+import java.util.Locale;
+import java.util.function.Function;
+import obsdk.Capture;
+import org.apache.spark.SparkConf;
+import org.apache.spark.network.util.JavaUtils;
+
+/** The manager's settings: Spark's, over those written into the jar. */
+final class Options {
+    /** How much of the job's own code may run, from least to most. */
+    enum Code { NONE, UDFS, ALL }
+
+    static final String PREFIX = "spark.obsdk.warm_up.";
+    /** Rows taken from each input of a stage. */
+    static final int ROWS = 2000;
+
+    private Options() {}
+
+    static Code code(SparkConf conf) {
+        return read(conf, "code", "none", "none, udfs or all", text -> Code.valueOf(text.toUpperCase(Locale.ROOT)));
+    }
+
+    /** Dynamic allocation would release an executor that stayed idle for its whole timeout. */
+    static long timeoutMillis(SparkConf conf) {
+        long given = read(conf, "timeout", "30s", "a time such as 30s",
+                text -> JavaUtils.timeStringAsMs(text.matches("\\d+") ? text + "s" : text));
+        if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
+            return Math.min(given, conf.getTimeAsSeconds("spark.dynamicAllocation.executorIdleTimeout", "60s") * 750);
+        }
+        return given;
+    }
+
+    /** Any other shuffle would write to a service outside the executor. */
+    static boolean shuffleIsLocal(SparkConf conf) {
+        return conf.get("spark.shuffle.manager", "sort").matches("(?i)(tungsten-)?sort|.*\\.sort\\.SortShuffleManager")
+                && conf.get("spark.shuffle.sort.io.plugin.class", ".LocalDiskShuffleDataIO")
+                        .endsWith(".LocalDiskShuffleDataIO");
+    }
+
+    private static <T> T read(SparkConf conf, String name, String usual, String wanted, Function<String, T> parse) {
+        String text = conf.get(PREFIX + name, Capture.setting("warm_up." + name, usual)).trim();
+        try {
+            return parse.apply(text);
+        } catch (IllegalArgumentException wrong) {
+            throw new IllegalArgumentException(PREFIX + name + " is \"" + text + "\"; set it to " + wanted);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+package obsdk.spark.warmup;
+
+import java.util.List;
+import obsdk.spark.warmup.Recipe.Part;
+import obsdk.spark.warmup.Recipe.Step;
+import org.apache.spark.Partition;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.TaskContext;
+import org.apache.spark.sql.catalyst.expressions.codegen.CodeAndComment;
+import org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator;
+import org.apache.spark.sql.execution.datasources.WriteJobDescription;
+import scala.collection.Iterator;
+
+/** One stage, run once on a little data. */
+final class Rehearsal implements Launcher.Work {
+    /** A join or an explode can make any number of rows from a few. */
+    private static final int MAX_OUTPUT_ROWS = 50 * Options.ROWS;
+
+    private final Step step;
+    private final Scratch scratch;
+    private final int choice;
+
+    /** {@code choice} picks the partition, and whether a shuffle is read locally. */
+    Rehearsal(Step step, Scratch scratch, int choice) {
+        this.step = step;
+        this.scratch = scratch;
+        this.choice = choice;
+    }
+
+    @Override
+    @SuppressWarnings("unchecked")
+    public void run(TaskContext task) throws Exception {
+        IsolatingInput input = new IsolatingInput(step, scratch);
+        List<Part> parts = (List<Part>) ((Object[]) input.readObject())[2];
+        // Production finds this code in Spark's cache, even where the operator may not run here.
+        for (CodeAndComment code : input.code) {
+            CodeGenerator.compile(code);
+        }
+        for (Part part : parts) {
+            if (part.partitions.length > 0) {
+                run(part, part.partitions[choice % part.partitions.length], task);
+            }
+        }
+    }
+
+    private void run(Part part, Partition partition, TaskContext task) throws Exception {
+        Sample rdd = Sample.of(part.rdd, MAX_OUTPUT_ROWS);
+        if (part.output instanceof ShuffleDependency) {
+            ScratchShuffle.write(rdd, partition, (ShuffleDependency<?, ?, ?>) part.output, task, choice % 2 == 1);
+            return;
+        }
+        Iterator<Object> rows = rdd.iterator(partition, task);
+        if (part.output instanceof WriteJobDescription) {
+            ScratchFile.write(rows, (WriteJobDescription) part.output, scratch.path("rows-" + task.taskAttemptId()));
+        }
+        while (rows.hasNext()) {
+            task.killTaskIfInterrupted();
+            rows.next();
+        }
+    }
+}
