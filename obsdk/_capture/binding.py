@@ -9,6 +9,7 @@ _COUNTERS = (
     ("on_cpu", "cpu_ns", 1),
     ("run_queue", "run_queue_ns", 1),
     ("classes_loaded", "classes", 1),
+    ("class_loading", "class_ms", 1_000_000),
     ("jit", "jit_ms", 1_000_000),
     ("gc_pause", "gc_ms", 1_000_000),
 )

@@ -14,6 +14,7 @@ MARK = b'{"obsdk":"'
 ESCAPED_MARK = b'{\\"obsdk\\":\\"'
 _MAX_HELD_LINES = 100_000
 _MAX_PARTIAL_BYTES = 512 << 20
+_MAX_FOLLOWED_THREADS = 4096
 _CLOCK_STEP_NS = 100_000_000
 _SPACED_MARK = re.compile(rb'^\s*\{.*"obsdk"\s*:\s*"')
 
@@ -34,6 +35,7 @@ class Line(msgspec.Struct, gc=False):
     cpu: _Time | None = None
     runq: _Time | None = None
     classes: _Count | None = None
+    class_ms: _Count | None = None
     jit_ms: _Count | None = None
     gc_ms: _Count | None = None
     logger: str = ""
@@ -181,6 +183,15 @@ class Stream:
             self.log.ended = True
         return None
 
+    def forget_idle_threads(self) -> None:
+        """Keep the threads that are newest or spoke last, so that following a JVM that churns them has a bound."""
+        if len(self.log.threads) > 2 * _MAX_FOLLOWED_THREADS:
+            spoken = sorted(self._last_message, key=lambda java_id: self._last_message[java_id].time_ns)
+            half = _MAX_FOLLOWED_THREADS // 2
+            kept = {*spoken[-half:], *list(self.log.threads)[-half:]}
+            self.log.threads = {java_id: thread for java_id, thread in self.log.threads.items() if java_id in kept}
+            self._last_message = {java_id: last for java_id, last in self._last_message.items() if java_id in kept}
+
     def _thread(self, java_id: int) -> LogThread:
         if java_id not in self.log.threads:
             self.log.threads[java_id] = LogThread(f"thread:{self.log.id}:{java_id}", java_id=java_id)
@@ -204,6 +215,7 @@ class Stream:
             cpu_ns=line.cpu,
             run_queue_ns=line.runq,
             classes=line.classes,
+            class_ms=line.class_ms,
             jit_ms=line.jit_ms,
             gc_ms=line.gc_ms,
         )
@@ -260,6 +272,7 @@ class CaptureParser:
         stream = self._streams[line.obsdk]
         records = [(each, stream.take(each)) for each in lines]
         stream.file_parts.clear()
+        stream.forget_idle_threads()
         return [(stream.log, record) for each, record in records if record is not None and each.type != "sample"]
 
     def _hold(self, line: Line) -> None:

@@ -56,6 +56,8 @@ class LogRecord(msgspec.Struct, kw_only=True, eq=False):
     classes: int | None = None
     jit_ms: int | None = None
     gc_ms: int | None = None
+    class_ms: int | None = None
+    """Time spent on loading, linking and initialising classes, summed over threads."""
 
     @property
     def data(self) -> Any:

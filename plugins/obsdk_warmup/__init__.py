@@ -14,5 +14,12 @@ def obsdk_analyses() -> list[obsdk.Analysis]:
         obsdk.Analysis(
             name="warm-up finding", run=_finding.add, needs=("warm_up",), makes=("finding",), panels=_finding.panels
         ),
-        obsdk.Analysis(name="warm-up worth", run=_finding.drop_if_slight, needs=("warm_up",), after=("price",)),
+        obsdk.Analysis(name="warm-up worth", run=_finding.settle, needs=("warm_up",), after=("price",)),
     ]
+
+
+@obsdk.hookimpl
+def obsdk_record() -> obsdk.Recorder:
+    from obsdk_warmup._archive import offer
+
+    return obsdk.Recorder(prepare=offer)

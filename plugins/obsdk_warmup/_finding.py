@@ -1,13 +1,14 @@
 """The `warm_up` finding and its panel."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from statistics import median
 from typing import Any
 
 import obsdk
 from obsdk import format_seconds
+from obsdk_warmup._causes import causes
 
-_PARTS = {"code_generation": "code generation", "python_start": "Python worker start"}
 _LATE = 2
 """Without an objective, a batch is late at this many times the usual length."""
 
@@ -19,11 +20,6 @@ from warm_up w join span s on s.id = w.span_id left join process p on p.id = w.p
 left join (select span_id, sum(end_ns - start_ns) as path_ns from critical_path group by 1) path using (span_id)
 group by w.process_id order by task_s desc, jvm
 """
-# These are counted for the whole JVM, so tasks side by side each see the same: a JVM's share is one slot's.
-_COUNTERS = """
-select m.name, sum(value), sum(value / coalesce(slots, 1)) from warm_up w join measure m on subject_id = span_id
-left join process p on p.id = w.process_id group by 1
-"""
 # A batch waits for the slowest cold task of each of its stages.
 _BATCHES = """
 with recursive delay as (
@@ -33,6 +29,12 @@ with recursive delay as (
 )
 select b.key, (b.end_ns - b.start_ns) / 1e9, coalesce(sum(ns), 0) / 1e9 from span b left join delay using (id)
 where kind = 'micro_batch' and b.end_ns is not null group by b.id, b.key, b.start_ns, b.end_ns order by b.start_ns
+"""
+_MOSTLY_COLD_AND_LATE = """
+select partition from warm_up w join span s on s.id = w.span_id join task using (span_id)
+join process p on p.id = w.process_id
+where s.parent_id = ? and excess_ns >= (s.end_ns - s.start_ns) / 2
+  and p.start_ns > (select min(end_ns) from span where kind = 'task')
 """
 
 
@@ -48,8 +50,8 @@ def add(app: obsdk.Application) -> None:
         f"{format_seconds(total_s)} more than their like when warm; the worst {format_seconds(slowest_s)} against "
         f"{format_seconds(usual_s)}, and {worst['jvm']} was cold for {format_seconds(worst['cold_s'])}"
     )
-    parts, counters = _parts(app, total_s)
-    if known := [f"{format_seconds(seconds)} {name}" for name, seconds in parts.items() if name != "other"]:
+    split = causes(app, total_s)
+    if known := [f"{format_seconds(seconds)} {name}" for name, seconds in split.parts_s.items() if name != "other"]:
         evidence += f"; of the excess, {', '.join(known)}"
     objective_s, late = _late_batches(app)
     if late:
@@ -66,23 +68,10 @@ def add(app: obsdk.Application) -> None:
             basis="a replay with those tasks as fast as their like on a warm JVM",
             span_id=stage,
             removable_ns=dict(app.sql("select span_id, excess_ns from warm_up")),
-            details={"task_s": total_s, "jvms": jvms[:200], "parts_s": parts, **counters}
+            details={"task_s": total_s, "jvms": jvms[:200], **asdict(split)}
             | {"objective_s": objective_s, "late_batches": late[:200]},
         )
     )
-
-
-def _parts(app: obsdk.Application, total_s: float) -> tuple[dict[str, float], dict[str, float | None]]:
-    """The excess by cause, where a capture measured it, and what the JVMs did meanwhile."""
-    measured = {name: (summed, per_jvm) for name, summed, per_jvm in app.sql(_COUNTERS)}
-    parts: dict[str, float] = {}
-    for name, label in _PARTS.items():
-        if name in measured and (seconds := min(measured[name][0] / 1e9, total_s - sum(parts.values()))) > 0:
-            parts[label] = seconds
-    if parts:
-        parts["other"] = max(total_s - sum(parts.values()), 0)
-    classes, jit = (measured[name][1] if name in measured else None for name in ("classes_loaded", "jit"))
-    return parts, {"classes_loaded": classes and round(classes), "jit_s": jit and jit / 1e9}
 
 
 def _late_batches(app: obsdk.Application) -> tuple[float | None, list[dict[str, Any]]]:
@@ -98,7 +87,7 @@ def _late_batches(app: obsdk.Application) -> tuple[float | None, list[dict[str, 
     ]
 
 
-def drop_if_slight(app: obsdk.Application) -> None:
+def settle(app: obsdk.Application) -> None:
     """Every JVM starts cold; that is a finding only if it cost the run, or made a batch late."""
     run_s = ((app.end_ns or 0) - (app.start_ns or 0)) / 1e9
     for finding in [finding for finding in app.findings if finding.kind == "warm_up"]:
@@ -106,6 +95,16 @@ def drop_if_slight(app: obsdk.Application) -> None:
         if saving_s < max(1, min(0.05 * run_s, 60)) and not finding.details["late_batches"]:
             app.findings.remove(finding)
             app.checked.append("warm-up")
+        else:
+            app.findings[:] = [other for other in app.findings if not _explains(app, other)]
+
+
+def _explains(app: obsdk.Application, other: obsdk.Finding) -> bool:
+    """The first tasks of a JVM that joined late also look like stragglers, whose advice would not help."""
+    if other.kind != "straggler":
+        return False
+    cold = [partition for (partition,) in app.sql(_MOSTLY_COLD_AND_LATE, other.span_id)]
+    return other.details.get("partition") in cold and other.details.get("slow_tasks", 1) <= len(cold)
 
 
 def panels(app: obsdk.Application) -> Iterator[obsdk.Panel]:

@@ -18,7 +18,7 @@ def warm_up(report):
     return next((finding for finding in report.findings if finding.kind == "warm_up"), None)
 
 
-def made_up(first_ms, first_rows=100, unpacking_ms=900):
+def made_up(first_ms, first_rows=100, unpacking_ms=900, **first_measures_ms):
     """Six batches of one task each on one JVM; all but the first take 200 ms."""
 
     class Reader:
@@ -38,6 +38,8 @@ def made_up(first_ms, first_rows=100, unpacking_ms=900):
                     input_rows=100 if n else first_rows,
                     deserialize_ns=(5 if n else unpacking_ms) * MS,
                 )
+            for name, ms in first_measures_ms.items():
+                app.add("measure", subject_id="t0", name=name, value=ms * MS, unit="ns")
 
     return {"plugins": [Reader()]}
 
@@ -54,6 +56,46 @@ def test_the_excess_is_measured_and_its_late_batch_listed():
 )
 def test_a_slow_first_task_is_not_always_warm_up(run):
     assert warm_up(analyze(io.BytesIO(b"\0"), **run)) is None
+
+
+def test_the_excess_is_split_by_cause():
+    # Half of the task went on classes, and so half of its code generation. It slept for 300 ms.
+    measured = {"class_loading": 2100, "code_generation": 800, "on_cpu": 3400, "run_queue": 500, "jit": 3000}
+    details = warm_up(analyze(io.BytesIO(b"\0"), **made_up(4200, **measured))).details
+    expected = {"class loading": 2.1, "code generation": 0.4, "JIT compilation": 1.2, "other": 0.3}
+    assert details["parts_s"] == pytest.approx(expected)
+
+
+def test_without_the_class_loading_time_nothing_is_put_down_to_the_jit():
+    details = warm_up(analyze(io.BytesIO(b"\0"), **made_up(4200, on_cpu=3400, run_queue=500, jit=3000))).details
+    assert (details["parts_s"], details["jit_s"]) == ({}, 3.0)
+
+
+@pytest.mark.parametrize(("unpacking_ms", "kind"), [(2000, "warm_up"), (5, "straggler")])
+def test_a_late_executors_slow_first_task_is_either_cold_or_a_straggler(unpacking_ms, kind):
+    class Reader:
+        @obsdk.hookimpl
+        def obsdk_read(self, loader):
+            loader.claim(lambda source: True)
+            app, now = loader.application("made-up", "run"), 10**18
+            app.add("process", id="old", slots=3, start_ns=now)
+            for n in range(12):
+                if n == 4:
+                    app.add("process", id="new", slots=1, start_ns=now)
+                lengths = [200, 200, 200, 8000 if n == 4 else 200]
+                times = {"start_ns": now, "end_ns": now + max(lengths) * MS, "status": "succeeded"}
+                app.add("span", id=f"j{n}", kind="job", key=str(n), **times)
+                app.add("span", id=f"s{n}", parent_id=f"j{n}", kind="stage", key=str(n), name="count", **times)
+                for at, length in enumerate(lengths):
+                    id, jvm = f"t{n}.{at}", "new" if n >= 4 and at == 3 else "old"
+                    own = times | {"end_ns": now + length * MS}
+                    app.add("span", id=id, parent_id=f"s{n}", kind="task", process_id=jvm, **own)
+                    unpacking = unpacking_ms if length > 200 else 5
+                    app.add("task", span_id=id, partition=at, input_rows=100, deserialize_ns=unpacking * MS)
+                now = times["end_ns"]
+
+    kinds = {finding.kind for finding in analyze(io.BytesIO(b"\0"), plugins=[Reader()]).findings}
+    assert kinds & {"warm_up", "straggler"} == {kind}
 
 
 def test_a_warm_jvm_has_none():

@@ -17,6 +17,8 @@ final class Counters {
     private final CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
     private final boolean timesThreads = threads.isThreadCpuTimeSupported();
     private final boolean timesCompiler = compiler != null && compiler.isCompilationTimeMonitoringSupported();
+    private final ClassLoadingClock loading =
+            ClassLoadingClock.open(ManagementFactory.getRuntimeMXBean().getStartTime());
     private final List<GarbageCollectorMXBean> collectors = new ArrayList<>();
 
     private Counters() {
@@ -46,6 +48,10 @@ final class Counters {
 
     static long classesLoaded() {
         return JVM != null ? JVM.classes.getTotalLoadedClassCount() : -1;
+    }
+
+    static long classLoadingMillis() {
+        return JVM != null && JVM.loading != null ? JVM.loading.millis() : -1;
     }
 
     static long jitMillis() {

@@ -16,6 +16,7 @@ final class Entry {
     private long cpu = -1;
     private long runQueue = -1;
     private long classes = -1;
+    private long loading = -1;
     private long jit = -1;
     private long gc = -1;
     private String name;
@@ -95,6 +96,7 @@ final class Entry {
         cpu = cpuNanos;
         runQueue = runQueueNanos;
         classes = Counters.classesLoaded();
+        loading = Counters.classLoadingMillis();
         jit = Counters.jitMillis();
         gc = Counters.gcMillis();
     }
@@ -114,6 +116,7 @@ final class Entry {
         Json.field(out, "cpu", cpu);
         Json.field(out, "runq", runQueue);
         Json.field(out, "classes", classes);
+        Json.field(out, "class_ms", loading);
         Json.field(out, "jit_ms", jit);
         Json.field(out, "gc_ms", gc);
         if (type.equals("event")) {
