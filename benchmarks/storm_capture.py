@@ -18,26 +18,29 @@ from support import storm
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=400)
-    parser.add_argument("--millis", type=int, default=200, help="the length of a slice")
+    parser.add_argument("--pairs", type=int, default=1300)
+    parser.add_argument("--millis", type=int, default=60, help="the length of a slice")
+    parser.add_argument("--exact", action="store_true", help="never let the hook rest")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         storm.build(work)
         source = Path(__file__).with_name("storm_load.java")
         subprocess.run(["javac", "-proc:none", "-cp", "lib-worker/*", "-d", "load", source], cwd=work, check=True)
-        java = ["java", "@java.args", "-XX:TieredStopAtLevel=4", "-cp", "lib-worker/*:conf:load", "WordCount"]
+        java = ["java", "@java.args", "-XX:TieredStopAtLevel=4", f"-Dobsdk.storm.exact={options.exact}"]
+        java += ["-cp", "lib-worker/*:conf:load", "WordCount"]
         command = [*storm.LOOPBACK, OBSDK, "run", "-o", "capture", "--", *java, str(options.pairs), str(options.millis)]
         output = subprocess.run(command, cwd=work, check=True, stdout=subprocess.PIPE, text=True).stdout
         (app,) = obsdk.load(work / "capture").applications
         ((readings,),) = app.sql("select count(*) * 1e9 / (max(end_ns) - min(start_ns)) from storm_reading")
-        ((sampled,),) = app.sql("select avg(sampled::int) from storm_reading")
+        # Storm times one tuple in 20, and the hook is on for half of the time.
+        ((seen,),) = app.sql("select 2 * 20 * sum(timed) / sum(executed) from storm_reading where executed > 0")
     (own_percent,) = (float(line.split()[1]) for line in output.splitlines() if line.startswith("own "))
     pairs = [tuple(map(float, line.split()[1:])) for line in output.splitlines() if line.startswith("pair ")]
     bare = statistics.fmean(without for without, _ in pairs)
     report("Storm word count without the hook, sentences a second", bare)
     report("Storm readings recorded a second", readings)
-    report("Storm readings in which the hook rested, %", 100 * sampled)
+    report("Storm tuples for which the hook was awake, %", 100 * seen)
     # Each pair's loss is taken over the mean rate: a mean of noisy ratios would be biased upwards.
     ratios = [1 + (without - hooked) / bare for without, hooked in pairs]
     report_overhead("Storm throughput lost to capture", ratios, 2)

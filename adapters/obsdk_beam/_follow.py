@@ -15,8 +15,7 @@ _MOST_STAGES = 10_000
 
 
 def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
-    frameworks = source.frameworks()
-    if "beam" not in frameworks or frameworks & {"flink", "spark"}:
+    if source.frameworks() - {"kafka"} != {"beam"}:  # Flink and Spark follow the pipelines that they run.
         return None
 
     def reader_for(log: obsdk.ProcessLog) -> Callable[[obsdk.LogRecord], obsdk.Update | None]:

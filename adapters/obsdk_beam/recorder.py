@@ -164,6 +164,7 @@ class _WrapOnImport:
 
 
 os.environ.setdefault("OBSDK_OUTPUT", "stdout")
+os.environ["OBSDK_FRAMEWORKS"] = os.environ.get("OBSDK_FRAMEWORKS") or "beam"
 sys.meta_path.insert(0, _WrapOnImport())
 for _name in _WRAPPED.keys() & sys.modules.keys():
     _wrap(sys.modules[_name])

@@ -15,7 +15,7 @@ _RULES = [(rule.name, re.compile(rule.pattern).search) for rule in RULES if rule
 
 def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
     # Of a finished job, the history beside the capture tells more.
-    if source.once or "hadoop" not in source.frameworks():
+    if source.once or source.frameworks() - {"kafka"} != {"hadoop"}:
         return None
     return source.follow_capture(lambda log: _Process().read)
 

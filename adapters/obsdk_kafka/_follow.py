@@ -44,7 +44,7 @@ class _Waiter:
 
 
 def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
-    if "kafka" not in source.frameworks():
+    if source.frameworks() != {"kafka"}:  # Beside another framework, that one runs the job.
         return None
     names: list[str] = []
 

@@ -12,7 +12,8 @@ _ACTIVITIES = {"busy": "processing", "backpressured": "backpressured"}
 
 
 def follow(source: obsdk.LiveSource) -> Iterator[obsdk.Update] | None:
-    return source.follow_capture(lambda log: _Process().read) if "storm" in source.frameworks() else None
+    ours = source.frameworks() - {"kafka"} == {"storm"}
+    return source.follow_capture(lambda log: _Process().read) if ours else None
 
 
 class _Process:

@@ -53,8 +53,12 @@ class _Feed:
     told_lost: int = 0
 
     def is_spent(self, now: int) -> bool:
-        # Shutdown hooks can write after the end.
-        return self.one_process and self.reached_ns < now - _SILENCE_NS and all(log.ended for log in self.parser.logs)
+        """Whether its process is long over. Shutdown hooks can write after the end, and a paused JVM can wake."""
+        silence = now - self.reached_ns
+        return self.one_process and all(
+            silence > _SILENCE_NS if log.ended else log.runtime == "jvm" and silence > _LONGEST_TASK_NS
+            for log in self.parser.logs
+        )
 
 
 @dataclass

@@ -88,7 +88,7 @@ def test_a_dead_subprocess_is_a_restart_though_its_worker_shuts_down_in_order(tm
         stop,
         f"{lines[stop][:23]} o.a.s.t.ShellBolt pool-8-thread-1 [ERROR] Halting process: ShellBolt died. Command: "
         "[python, split.py], ProcessInfo pid:7, name:split exitCode:-1, errorString: \n"
-        "java.lang.RuntimeException: subprocess heartbeat timeout\n\tat org.apache.storm.task.ShellBolt.run(S.java:1)\n",
+        "java.lang.RuntimeException: subprocess heartbeat timeout\n\tat a.ShellBolt.run(ShellBolt.java:1)\n",
     )
     (restart,) = analyse(tmp_path, "".join(lines)).findings
     assert (restart.details["restarts"], "subprocess heartbeat timeout" in restart.evidence) == (1, True)

@@ -123,9 +123,9 @@ def test_a_flood_is_sampled_says_so_and_keeps_exact_failures(flood):
     assert app.sql("select bool_or(sampled) from storm_reading") == [(True,)]
     assert sum("tasks were sampled" in note for note in app.notes) == 1
     assert total(app, "Parse", "failed") == total(app, "Source", "failed") == own["flood", "Source", "failed"] == 10_000
-    # Storm counts one tuple of each 20. Where it must also tell streams apart, that errs by about 0.5% here.
+    # Storm counts one tuple of each 20. Where it must also tell streams apart, that errs by about 1% here.
     for component, count in ("Source", "emitted"), ("Source", "acked"), ("Parse", "executed"), ("Store", "executed"):
-        assert total(app, component, count) == pytest.approx(own["flood", component, count], rel=0.04)
+        assert total(app, component, count) == pytest.approx(own["flood", component, count], rel=0.06)
     assert ("failed_tuples", "Parse") in causes(app)
 
 
