@@ -21,6 +21,7 @@ TURN_S = 0.5
 THREADS = {"C1 Comp": "JIT", "C2 Comp": "JIT", "GC Thread": "GC", "G1 ": "GC", "Executor task": "tasks"}
 THREADS |= {"obsdk-profiler": "profiler's start", "JFR": "sampling", "obsdk-py-spy": "sampling"}
 IDLE_JVM = """public class Idle { public static void main(String[] arguments) throws Exception {
+    java.lang.management.ManagementFactory.getPlatformMBeanServer();
     Class.forName("obsdk.Capture").getMethod("eventJson", String.class, String.class).invoke(null, "start", "{}");
     Thread.sleep(3000); } }"""
 
@@ -50,7 +51,7 @@ def job(role: str, board: Path, until: float) -> None:
     session.stop()
 
 
-def in_turns(commands: list[list[object]], **options: object) -> list[float]:
+def in_turns(commands: list[list[object]], turn_s: float, **options: object) -> list[float]:
     """Each command's CPU seconds."""
     with ExitStack() as stack:
         groups, spent = [], {}
@@ -62,7 +63,7 @@ def in_turns(commands: list[list[object]], **options: object) -> list[float]:
         while running := [process for process in groups if process.pid not in spent]:
             for process in running:
                 os.killpg(process.pid, signal.SIGCONT)
-                time.sleep(TURN_S)
+                time.sleep(turn_s)
                 os.killpg(process.pid, signal.SIGSTOP)
                 ended, status, usage = os.wait4(process.pid, os.WNOHANG)
                 if ended:
@@ -85,7 +86,7 @@ def pair(seconds: float, profiled_role: str, flags: list[str]) -> tuple[Counter[
         for role, own in zip(roles, ([], flags), strict=True):
             submit = spark.spark().command(__file__, role, board, until, master="local[*]", light=False)
             commands.append([OBSDK, "run", "-o", board / f"capture-{role}", *own, "--", *submit])
-        totals = in_turns(commands, cwd=board, env=spark.spark().env(board), stderr=subprocess.DEVNULL)
+        totals = in_turns(commands, TURN_S, cwd=board, env=spark.spark().env(board), stderr=subprocess.DEVNULL)
         plain, profiled = (
             Counter(json.loads((board / role).read_text()), all=total)
             for role, total in zip(roles, totals, strict=True)
@@ -99,7 +100,7 @@ def pair(seconds: float, profiled_role: str, flags: list[str]) -> tuple[Counter[
 
 
 def fixed_cost() -> float:
-    """CPU seconds added to a JVM that does nothing: JFR's start and stop, and all the compiling that they cause."""
+    """CPU seconds added to a JVM that only starts JMX, as Spark does: JFR's start, its stop, and their compiling."""
     from _measure import OBSDK, cost
     from support import spark
 
@@ -109,10 +110,18 @@ def fixed_cost() -> float:
 
         def run(*flags: str) -> float:
             command = [OBSDK, "run", "-o", "capture", "--framework", "spark", *flags, "--", "java", "-cp", ".", "Idle"]
-            return cost(command, cwd=scratch, env=spark.spark().env(scratch)).cpu_s
+            return cost(command, cwd=scratch, env=spark.spark().env(scratch), stderr=subprocess.DEVNULL).cpu_s
 
         # The first pair may have to compile the capture jars.
         return statistics.fmean([run("--profile") - run() for _ in range(4)][1:])
+
+
+def compiler_slowdown() -> float:
+    """The share that exact debug information adds to the JIT's time, where both sides compile the same methods."""
+    java = ["java", "-Xcomp", "-XX:+UnlockDiagnosticVMOptions"]
+    commands = [[*java, f"-XX:{sign}DebugNonSafepoints", "-version"] for sign in "-+"]
+    without, with_it = in_turns(commands, 0.02, stderr=subprocess.DEVNULL)
+    return with_it / without - 1
 
 
 def main() -> None:
@@ -133,7 +142,10 @@ def main() -> None:
         report("samples", samples)
         report("microseconds a sample", 1e6 * sampling / samples)
         report("fixed CPU s", fixed)
-        report("samples times their cost, plus the fixed cost, %", 100 * (sampling + fixed) / whole, at_most=3)
+        slowdown = statistics.fmean(compiler_slowdown() for _ in range(3))
+        compiling = max(slowdown, 0) * statistics.fmean(plain["JIT"] for plain, _ in results)
+        report("CPU s of slower compiling", compiling)
+        report("the counted parts together, %", 100 * (sampling + fixed + compiling) / whole, at_most=3)
 
 
 if __name__ == "__main__":

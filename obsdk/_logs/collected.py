@@ -12,7 +12,7 @@ _YARN_FRAMING = re.compile(
 _PREFIX = re.compile(
     r"(?:\[(pod/[^\]\s]+)\] )?(?:\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7,9}(?:Z|[+-][\d:]{5}) (?:std(?:out|err) [FP] )?)?"
 )
-_PROGRESS_BAR = re.compile(r"\s*$|\[[^\]]*[=>][^\]]*\]\s*(\[|$)")
+_PROGRESS_BAR = re.compile(r"\s*$|\[[^\]=>]*[=>][^\]]*\]\s*(\[|$)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 

@@ -10,7 +10,7 @@ Format = Literal["jfr", "py-spy", "async-text", "statsd", "folded"]
 OF_A_SPAN = r"jvmprofile_(?:TID_(\d+)|stageID_(\d+)_stageAttemptNum_(\d{1,9}))\b"
 """spark-async-profiler's file names."""
 
-_STATSD = rb"(?m)^(?:[^\s|]*\.)?(?:cpu\.trace\.|cpu\.jvm|(?:non)?heap\.[^\s|]+\.used|loaded-class-count)[^|\n]*:\S+\|g"
+_AGENTS_NAME = rb"(?:^|\.)(?:cpu\.trace\.|cpu\.jvm|(?:non)?heap\.[^.]+\.used|loaded-class-count)"
 _FOLDED_SUFFIXES = {".folded", ".collapsed"}
 
 
@@ -37,10 +37,15 @@ def format_of(source: obsdk.Source) -> Format | None:
         return None
     if b"--- Execution profile ---" in head[:200]:
         return "async-text"
-    if b"|g" in head and re.search(_STATSD, head.replace(b"\r", b"\n")):
+    if b"|g" in head and any(map(_is_agents_gauge, head.splitlines())):
         return "statsd"
     named_so = bool(_FOLDED_SUFFIXES.intersection(source.path.suffixes) or re.match(OF_A_SPAN, source.path.name))
     return "folded" if _looks_folded(head, named_so) else None
+
+
+def _is_agents_gauge(line: bytes) -> bool:
+    metric, _, kind = line.partition(b"|")
+    return kind.startswith(b"g") and b":" in metric and bool(re.search(_AGENTS_NAME, metric.partition(b" ")[0]))
 
 
 def _looks_folded(head: bytes, named_so: bool) -> bool:

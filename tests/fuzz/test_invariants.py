@@ -51,7 +51,9 @@ def test_in_any_graph_of_stages_the_path_tiles_the_run_and_the_replay_repeats_it
     trace = batch.load(stages, slots, scale=1000)  # A wait of milliseconds would count as the scheduler's own delay.
     assert_tiles(trace.analyze().applications[0])
     replayed = {n: obsdk_diagnose.what_if(trace, cores=n).predicted_s for n in (1, slots, 64)}
-    assert replayed == {1: work, slots: batch.length_ms(stages, slots), 64: batch.length_ms(stages, 64)}
+    assert (replayed[1], replayed[slots]) == (work, batch.length_ms(stages, slots))
+    # A stage that began just as an unrelated one ended may be taken to have waited for it.
+    assert batch.length_ms(stages, 64) <= replayed[64] <= replayed[slots]
 
 
 def test_ids_survive_repacking_and_the_growth_of_a_log(tmp_path):

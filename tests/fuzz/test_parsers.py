@@ -31,6 +31,21 @@ def test_a_mutated_seed_is_read_or_refused(name, rounds):
     target.parse(seeds[0])  # A target that refused everything would find nothing.
 
 
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("text_profile", b"a:1|g\n" + b"heap.cpu.trace.:" * 4000),
+        ("text_profile", b"a;b 1\n" * 3 + b"a;" + b"b/" * 300_000 + b"! 1\n"),
+        ("text_profile", b"a;b 1\n" * 3 + b"a;b" + b" (c" * 300_000 + b" 1\n"),
+        ("text_log", b"[" + b"=" * 900_000 + b"\rline\n"),
+    ],
+    ids=["gauge names", "class names", "Python frames", "progress bar"],
+)
+def test_repetition_that_took_hours_does_not(name, content):
+    TARGETS[name].parse(content)
+
+
 def tar_header(size, kind=tarfile.REGTYPE):
     info = tarfile.TarInfo("log")
     info.size, info.type = size, kind

@@ -160,7 +160,7 @@ def perf_record(tmp_path, options):
     return tmp_path / "perf.data"
 
 
-@pytest.mark.parametrize("options", [["-c", "3"], ["-F", "10"]], ids=["period", "frequency"])
+@pytest.mark.parametrize("options", [["-c", "3", "--no-period"], ["-F", "10"]], ids=["period", "frequency"])
 def test_tracepoints_that_perf_only_sampled_are_not_used(tmp_path, options):
     [app] = obsdk.load(perf_record(tmp_path, options)).applications
     assert [gap.code for gap in app.gaps] == ["kernel_events_sampled"]
@@ -169,8 +169,11 @@ def test_tracepoints_that_perf_only_sampled_are_not_used(tmp_path, options):
 
 
 def test_a_perf_data_directory_is_refused_by_name(tmp_path):
+    kernel.need_level(2)
+    record = [require("perf", "apt-get install linux-perf"), "record", "-q", "--no-buildid-cache", "--no-buildid"]
+    subprocess.run([*record, "--threads", "--switch-events", "-e", "cpu-clock", "--", *NAP], cwd=tmp_path, check=True)
     with pytest.raises(obsdk.InputError, match="--threads"):
-        obsdk.load(perf_record(tmp_path, ["--threads"]))
+        obsdk.load(tmp_path / "perf.data")
 
 
 @pytest.mark.parametrize("options", [[], ["-z"], ["-g"], ["-o", "-"]], ids=["file", "compressed", "stacks", "pipe"])

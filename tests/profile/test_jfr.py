@@ -139,3 +139,10 @@ def test_a_fresh_recording_equals_jfr_print(version, classes, tmp_path):
     assert any("Busy.spin" in frames for _, _, frames, _, _ in theirs)
     assert jfr.counted(ours) == jfr.counted(theirs)
     assert sorted(s[-1] for s in ours) == pytest.approx(sorted(s[-1] for s in theirs), rel=0, abs=1e-3)
+
+
+@pytest.mark.live
+def test_what_was_allocated_before_the_recording_is_left_out(tmp_path):
+    job = jfr.PROFILE_TESTS / "jobs" / "RecordedLate.java"
+    subprocess.run([jfr.jdk(17) / "java", "-XX:TieredStopAtLevel=1", "-Xmx64m", job, tmp_path / "late.jfr"], check=True)
+    assert 0 < obsdk_profile.profile(obsdk.load(tmp_path / "late.jfr"), kind="alloc").total < 500e6

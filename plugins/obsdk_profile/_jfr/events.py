@@ -24,12 +24,13 @@ _LOCKS = re.compile("ReentrantLock|ReentrantReadWriteLock|StampedLock|Semaphore"
 class ChunkEvents:
     """Decodes everything up front, so that a damaged chunk adds nothing to the recording."""
 
-    def __init__(self, chunk: Chunk, settings: dict[tuple[str, str], str]) -> None:
+    def __init__(self, chunk: Chunk, settings: dict[tuple[str, str], str], allocators: set[int]) -> None:
+        """`settings` and `allocators`, the threads that have had an allocation sample, carry on through a file."""
         self._chunk = chunk
         self._part = Recording("jfr")
         self._names = Names(chunk)
         self._stack = cache(lambda key: self._part.intern(self._names.stack(key)))
-        self._settings = settings
+        self._settings, self._allocators = settings, allocators
         self._changes: dict[tuple[str, str], list[tuple[int, str]]] = {}
         self._read_settings()
         self._is_async = ("jdk.ActiveRecording", "engine") in settings and chunk.header.minor == 0
@@ -94,7 +95,24 @@ class ChunkEvents:
         for event_type, weight in weights.items():
             if events := self._chunk.columns(event_type):
                 classes = map(self._names.of_class, events["objectClass"])
-                yield from self._build("alloc", events, events[weight], details=classes)
+                sizes = self._since_the_start(events) if weight == "weight" else events[weight]
+                yield from self._build("alloc", events, sizes, details=classes)
+
+    def _since_the_start(self, events: Columns) -> list[int | None]:
+        """A sample weighs all that its thread allocated since its last, even if that was before the recording."""
+        weights: list[int | None] = list(events["weight"])
+        firsts = set()
+        for index in sorted(range(len(weights)), key=events["startTime"].__getitem__):
+            if (thread := events["eventThread"][index]) not in self._allocators:
+                self._allocators.add(thread)
+                firsts.add(index)
+        plausible = max((w for index, w in enumerate(events["weight"]) if index not in firsts), default=0)
+        for index in firsts:
+            if events["weight"][index] > plausible:
+                weights[index] = None
+                message = "a thread's first allocation sample counts bytes from before the recording, and is left out"
+                self._part.gap("profile_earlier_allocations", message)
+        return weights
 
     def _locks(self) -> Iterator[Sample]:
         for event_type, field in (("jdk.JavaMonitorEnter", "monitorClass"), ("jdk.ThreadPark", "parkedClass")):

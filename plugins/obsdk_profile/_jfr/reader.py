@@ -18,12 +18,13 @@ class JfrReader:
     def read(self, pieces: Iterable[bytes]) -> Recording:
         recording = Recording("jfr")
         settings: dict[tuple[str, str], str] = {}
+        allocators: set[int] = set()
         for offset, header, data in _chunks(_Stream(pieces), recording):
             identity = (header.start_ns, header.start_ticks)
             if identity in self._seen:
                 continue
             try:
-                events = ChunkEvents(Chunk(data, self._types), settings)
+                events = ChunkEvents(Chunk(data, self._types), settings, allocators)
             except DAMAGE as error:
                 recording.gap("profile_damaged", f"the chunk at byte {offset} is damaged and was skipped ({error})")
                 continue

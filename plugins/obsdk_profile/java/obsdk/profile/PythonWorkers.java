@@ -9,6 +9,8 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import obsdk.Capture;
@@ -16,6 +18,7 @@ import obsdk.Capture;
 /** Keeps a py-spy on each Python process below this JVM, once it is busy while a task runs. Linux only. */
 final class PythonWorkers {
     private static final long SCAN_NANOS = TimeUnit.SECONDS.toNanos(1);
+    private static final int FULL_SCAN_EVERY = 10;
     private static final int MOST_FAILURES = 3;
     // py-spy costs as much on a waiting process, such as a driver's, so a moment's work does not start one.
     private static final int BUSY_POLLS = 3;
@@ -26,6 +29,8 @@ final class PythonWorkers {
     private final Thread thread = Profiler.daemon("obsdk-py-spy", this::run);
     private final Map<String, PySpy> spies = new HashMap<>();
     private final Map<String, Integer> pythons = new HashMap<>(); // with the polls in a row that found it running
+    private final Set<String> taskThreads = ConcurrentHashMap.newKeySet();
+    private final ThreadLocal<Boolean> noted = ThreadLocal.withInitial(this::noteOwnThread);
     private volatile boolean stopping;
     private int failures;
 
@@ -39,6 +44,19 @@ final class PythonWorkers {
         if (!program.isEmpty() && new File("/proc/thread-self/children").exists()) thread.start();
     }
 
+    /** On a task's thread, which is the likeliest to start a worker. */
+    void taskStarted() {
+        if (thread.isAlive()) noted.get();
+    }
+
+    private boolean noteOwnThread() {
+        try {
+            return taskThreads.add(Files.readSymbolicLink(Paths.get("/proc/thread-self")).getFileName().toString());
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
     void stop() throws InterruptedException {
         stopping = true;
         thread.join(10_000);
@@ -46,10 +64,10 @@ final class PythonWorkers {
 
     private void run() {
         try {
-            for (long scanned = System.nanoTime() - SCAN_NANOS; !stopping && failures < MOST_FAILURES; ) {
+            for (long scanned = System.nanoTime() - SCAN_NANOS, scans = 0; !stopping && failures < MOST_FAILURES; ) {
                 if (System.nanoTime() - scanned >= SCAN_NANOS && wanted.getAsBoolean()) {
+                    findPythons(scans++ % FULL_SCAN_EVERY == 0);
                     scanned = System.nanoTime();
-                    findPythons();
                 }
                 poll();
                 Thread.sleep(spies.isEmpty() && pythons.values().stream().allMatch(n -> n == 0) ? 200 : intervalMillis);
@@ -65,10 +83,11 @@ final class PythonWorkers {
         }
     }
 
-    /** A child belongs to the thread that started it, and a JVM has hundreds, so this is done seldom. */
-    private void findPythons() {
-        String[] threads = new File("/proc/self/task").list();
-        for (String tid : threads == null ? new String[0] : threads) addPythons("self", tid);
+    /** A child belongs to the thread that started it, and a JVM has hundreds, so all are asked only seldom. */
+    private void findPythons(boolean ofEveryThread) {
+        String[] threads = ofEveryThread ? new File("/proc/self/task").list() : null;
+        taskThreads.removeIf(tid -> !new File("/proc/self/task", tid).exists());
+        for (String tid : threads == null ? taskThreads.toArray(new String[0]) : threads) addPythons("self", tid);
     }
 
     private void addPythons(String pid, String tid) {
