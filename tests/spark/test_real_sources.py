@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 
+import cramjam
 import httpx
 import pytest
 
@@ -13,6 +14,7 @@ from support import cli, cli_json, free_port, require, wait_for
 from support.history_server import history_server
 from support.logs import analyze, assert_tiles
 from support.planted import plan, run_planted
+from support.spark import spark
 
 pytestmark = pytest.mark.live
 CODECS = ("zstd", "lz4", "snappy", "lzf")
@@ -56,10 +58,33 @@ def test_every_codec_on_spark_3_5(tmp_path):
     check_codecs(write_logs(tmp_path, "3.5"))
 
 
-def test_history_server_urls_agree_with_its_own_stage_list(logs, tmp_path):
-    with history_server(logs["lz4"].parent, tmp_path) as server:
+def rolled_copy(log, directory):
+    """A zstd log again as the application "rolled", in three parts, of which the last has only its end."""
+    text = bytes(cramjam.zstd.decompress(next(log.glob("events_*")).read_bytes()))
+    text = text.replace(analyze(log).id.encode(), b"rolled").replace(b'"App Name":"zstd"', b'"App Name":"rolled"')
+    lines = text.splitlines(keepends=True)
+    (rolled := directory / "eventlog_v2_rolled").mkdir()
+    (rolled / "appstatus_rolled").touch()
+    for number, part in enumerate((lines[:10], lines[10:-1], lines[-1:]), 1):
+        (rolled / f"events_{number}_rolled.zstd").write_bytes(cramjam.zstd.compress(b"".join(part)))
+    return rolled
+
+
+def test_history_server_urls_agree_with_its_own_stage_list_even_once_it_has_compacted(logs, tmp_path):
+    served = shutil.copytree(logs["lz4"].parent, tmp_path / "logs")
+    rolled = rolled_copy(logs["zstd"], served)
+    compacting = [
+        f"spark.history.fs.eventLog.rolling.{s}" for s in ("maxFilesToRetain=1", "compaction.score.threshold=0")
+    ]
+    with history_server(served, tmp_path / "server", settings=compacting) as server:
+        wait_for(lambda: any(rolled.glob("*.compact")) and len(list(rolled.glob("events_*"))) == 2, "compaction", 400)
         reports = obsdk.load(server.url).analyze().applications
-        assert sorted(report.name for report in reports) == sorted(CODECS)
+        assert sorted(report.name for report in reports) == sorted([*CODECS, "rolled"])
+        (compacted,) = [report for report in reports if report.name == "rolled"]
+        assert [gap.code for gap in compacted.gaps] == ["compacted"]
+        assert (compacted.counts.jobs, compacted.findings) == (0, [])
+        assert {segment.category for segment in compacted.critical_path} == {"unknown"}
+        assert_tiles(compacted)
         for report in reports:
             stages = httpx.get(f"{server.url}/api/v1/applications/{report.id}/stages", timeout=300).json()
             assert report.counts.task_attempts == sum(stage["numCompleteTasks"] for stage in stages)
@@ -70,6 +95,20 @@ def test_history_server_urls_agree_with_its_own_stage_list(logs, tmp_path):
     error = cli("analyze", server.url.replace("//", "//user:hunter2@"), expect=2).stderr
     assert "check that the server is up" in error
     assert "hunter2" not in error
+
+
+@pytest.mark.extended
+def test_a_drivers_own_ui_is_told_apart_from_a_history_server(tmp_path):
+    (job := tmp_path / "job.py").write_text(
+        "import obsdk, pyspark\n"
+        "with pyspark.SparkContext() as context:\n"
+        "    try:\n"
+        "        obsdk.load(context.uiWebUrl + '/jobs/')\n"
+        "    except obsdk.InputError as error:\n"
+        "        print(error)\n"
+    )
+    done = spark().submit(job, directory=tmp_path, conf={"spark.ui.enabled": "true", "spark.ui.port": free_port()})
+    assert "give the History Server's URL" in done.stdout
 
 
 def test_s3(logs, tmp_path):

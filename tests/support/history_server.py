@@ -11,11 +11,12 @@ from support.spark import LIGHT_JVM, spark
 
 
 @contextmanager
-def history_server(logs, directory, tuned=True):
+def history_server(logs, directory, tuned=True, settings=()):
     """Serve the logs in one directory; yields its `url` and `pid` once it lists them all."""
     installation, port = spark(), free_port()
     directory.mkdir(parents=True, exist_ok=True)
     options = f"-Dspark.history.fs.logDirectory={logs.resolve().as_uri()} -Dspark.history.ui.port={port}"
+    options += "".join(f" -D{setting}" for setting in settings)
     env = installation.env(directory) | {"SPARK_HISTORY_OPTS": f"{options} {LIGHT_JVM if tuned else ''}"}
     command = [installation.home / "bin" / "spark-class", "org.apache.spark.deploy.history.HistoryServer"]
     with (directory / "server.log").open("w") as log:
