@@ -2,12 +2,15 @@
 
 import json
 import re
+from pathlib import Path
 
 import duckdb
 import pytest
+from confluent_kafka.admin import AdminClient
 
 import obsdk
-from support import scale_out
+import toolbox
+from support import kafka, scale_out
 from support.spark import spark
 
 pytestmark = pytest.mark.live
@@ -131,3 +134,20 @@ def test_other_state_stores_and_versions(version, conf, tmp_path):
     assert (run.warm_ups["1"]["state"], run.warm_ups["1"]["leftOut"]) == ("warm", [])
     assert not any(task["error"] for task in run.warm_ups["1"]["tasks"])
     assert output(run) == expected((len(output(run)) // KEYS) or 1)
+
+
+@pytest.mark.extended
+def test_kafka_is_read_again_and_never_written(tmp_path):
+    connector = toolbox.maven("org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0")
+    wanted = ("spark-*kafka*.jar", "kafka-clients*.jar", "commons-pool2*.jar")
+    options = ["--jars", ",".join(str(jar) for pattern in wanted for jar in connector.glob(pattern))]
+    job = Path(__file__).with_name("kafka_job.py")
+    with kafka.broker(tmp_path / "broker") as address:
+        run = scale_out.run(spark(), tmp_path, address, job=job, run_options=ON[-2:], options=options)
+        groups = AdminClient({"bootstrap.servers": address})
+        assert groups.list_consumer_groups().result(300).valid == []
+    outcome = run.warm_ups["1"]
+    assert (outcome["state"], outcome["leftOut"]) == ("warm", [])
+    rehearsed = {name for task in outcome["tasks"] for name in task["name"].split(", ")}
+    assert rehearsed >= {"MicroBatchScan", "StreamingDeduplicate", "StreamingSymmetricHashJoin"}
+    assert run.result == {"orders": sorted([*range(200)] * 2), "out": [*range(200)]}

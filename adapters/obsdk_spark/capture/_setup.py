@@ -11,7 +11,7 @@ _WARM_UP = """## Warm-up
 
 {state}
 
-The warm-up does not call the job's own functions, as they may have side effects. If calling them again on a few rows
+The warm-up does not call the job's own functions, as they may have side effects. If calling them again on real rows
 does no harm, set `spark.obsdk.warm_up.code` to `udfs` or `all`. `spark.obsdk.warm_up.timeout` is the longest that an
 executor is held.
 """

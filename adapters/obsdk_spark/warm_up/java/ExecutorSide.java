@@ -15,6 +15,7 @@ final class ExecutorSide implements ExecutorPlugin {
 
     private PluginContext plugin;
     private Gate gate;
+    private long timeout;
     private volatile Launcher launcher;
 
     @Override
@@ -47,13 +48,11 @@ final class ExecutorSide implements ExecutorPlugin {
 
     private void warmUp() {
         long began = System.currentTimeMillis();
-        long timeout = 0;
         Outcome outcome;
         try {
             timeout = Options.timeoutMillis(plugin.conf());
             launcher = new Launcher(gate.backend.executor(), plugin.executorID());
-            long enough = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(timeout) * 2 / 3;
-            outcome = Threads.start("obsdk-warm-up", () -> rehearse(enough)).get(timeout, TimeUnit.MILLISECONDS);
+            outcome = Threads.start("obsdk-warm-up", this::rehearse).get(timeout, TimeUnit.MILLISECONDS);
         } catch (TimeoutException late) {
             outcome = new Outcome(plugin.executorID(), "timeout", "it was not warm after " + timeout + " ms; raise "
                     + Options.PREFIX + "timeout, and under dynamic allocation the executors' idle timeout");
@@ -69,7 +68,7 @@ final class ExecutorSide implements ExecutorPlugin {
     }
 
     @SuppressWarnings("unchecked")
-    private Outcome rehearse(long enough) throws Exception {
+    private Outcome rehearse() throws Exception {
         Object work = Bytes.read((byte[]) plugin.ask(plugin.executorID()));
         if (work instanceof Outcome) {
             return (Outcome) work;
@@ -78,7 +77,7 @@ final class ExecutorSide implements ExecutorPlugin {
         launcher.carrier = (Carrier) ((Object[]) work)[0];
         List<Recipe> recipes = (List<Recipe>) ((Object[]) work)[1];
         Object cores = Internals.get(gate.backend, "cores");
-        String failure = new Rounds(launcher, cores == null ? 1 : (Integer) cores, enough).run(recipes);
+        String failure = new Rounds(launcher, cores == null ? 1 : (Integer) cores, timeout).run(recipes);
         Outcome outcome = new Outcome(plugin.executorID(), failure == null ? "warm" : "failed", failure);
         recipes.stream().flatMap(recipe -> recipe.leftOut.stream()).distinct().forEach(outcome.leftOut::add);
         return outcome;

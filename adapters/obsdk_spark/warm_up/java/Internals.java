@@ -4,12 +4,14 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.objenesis.ObjenesisHelper;
 
 /** Reaches the parts of Spark whose signatures change between versions. */
 final class Internals {
@@ -61,6 +63,24 @@ final class Internals {
         } catch (IllegalAccessException refused) {
             throw new IllegalStateException(refused);
         }
+    }
+
+    /** A new object with the inherited fields of another. An RDD's constructor needs the driver's SparkContext. */
+    static <T> T imitate(Object model, Class<T> type) {
+        T copy = ObjenesisHelper.newInstance(type);
+        try {
+            for (Class<?> parent = type.getSuperclass(); parent != Object.class; parent = parent.getSuperclass()) {
+                for (Field field : parent.getDeclaredFields()) {
+                    if (!Modifier.isStatic(field.getModifiers())) {
+                        field.setAccessible(true);
+                        field.set(copy, field.get(model));
+                    }
+                }
+            }
+        } catch (IllegalAccessException refused) {
+            throw new IllegalStateException(refused);
+        }
+        return copy;
     }
 
     static Object scalaObject(String name) throws ReflectiveOperationException {

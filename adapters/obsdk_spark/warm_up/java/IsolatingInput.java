@@ -16,6 +16,7 @@ import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodeAndComment;
+import org.apache.spark.sql.execution.ShuffledRowRDD;
 import org.apache.spark.storage.StorageLevel;
 import scala.Option;
 
@@ -30,11 +31,14 @@ final class IsolatingInput extends ObjectInputStream {
     final List<CodeAndComment> code = new ArrayList<>();
     private final Step step;
     private final Scratch scratch;
+    private final int rows;
 
-    IsolatingInput(Step step, Scratch scratch) throws IOException {
+    /** Each of the stage's inputs will give at most {@code rows}. */
+    IsolatingInput(Step step, Scratch scratch, int rows) throws IOException {
         super(new ByteArrayInputStream(step.graph));
         this.step = step;
         this.scratch = scratch;
+        this.rows = rows;
         enableResolveObject(true);
     }
 
@@ -85,10 +89,11 @@ final class IsolatingInput extends ObjectInputStream {
         // Otherwise a sample would be cached as the whole partition.
         require(Internals.set(rdd, "storageLevel", StorageLevel.NONE()), rdd);
         require(Internals.set(rdd, "checkpointData", Option.empty()), rdd);
-        if (!step.permitted.contains(rdd.id())) {
-            return Sample.of(rdd, 0);
+        int limit = step.permitted.contains(rdd.id()) ? rows : 0;
+        if (limit > 0 && !step.inputs.contains(rdd.id())) {
+            return rdd;
         }
-        return step.inputs.contains(rdd.id()) ? Sample.of(rdd, Options.ROWS) : rdd;
+        return rdd instanceof ShuffledRowRDD ? ShuffleSample.of((ShuffledRowRDD) rdd, limit) : Sample.of(rdd, limit);
     }
 
     private void isolateShuffle(Object shuffle) throws IOException {
@@ -111,12 +116,12 @@ final class IsolatingInput extends ObjectInputStream {
                 "spark.sql.streaming.stateStore.checkpointFormatVersion"));
     }
 
-    private static CodeAndComment withShortRange(CodeAndComment code) {
+    private CodeAndComment withShortRange(CodeAndComment code) {
         Matcher range = RANGE.matcher(code.body());
         if (!range.find()) {
             return code;
         }
-        BigInteger enough = new BigInteger(range.group(1)).multiply(BigInteger.valueOf(Options.ROWS));
+        BigInteger enough = new BigInteger(range.group(1)).multiply(BigInteger.valueOf(rows));
         return new CodeAndComment(code.body().substring(0, range.start(2)) + enough.min(new BigInteger(range.group(2)))
                 + code.body().substring(range.end(2)), code.comment());
     }

@@ -114,7 +114,7 @@ final class Launcher implements ExecutorBackend {
         }
     }
 
-    private long elapsedMillis() {
+    long elapsedMillis() {
         return TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - began);
     }
 }

@@ -12,8 +12,6 @@ final class Options {
     enum Code { NONE, UDFS, ALL }
 
     static final String PREFIX = "spark.obsdk.warm_up.";
-    /** Rows taken from each input of a stage. */
-    static final int ROWS = 2000;
 
     private Options() {}
 

@@ -26,7 +26,7 @@ final class Policy {
             Pattern.DOTALL);
     private static final Pattern FUNCTION_OPERATOR = Pattern.compile("(MapPartitions|MapGroups|CoGroup|AppendColumns"
             + "|(Python)?MapIn(Pandas|Arrow)|FlatMap(Co)?Groups(InPandas|InArrow|WithState)|TransformWithState)\\w*");
-    /** Spark's own functions that run outside any operator: to collect rows, and to fill a cache. */
+    /** Spark's own functions that belong to no operator: to count out a range, collect rows and fill a cache. */
     private static final Pattern HARMLESS_AUTHOR = Pattern.compile(
             "org\\.apache\\.spark\\.(SparkContext|sql\\.execution\\.(SparkPlan|columnar\\.\\w+\\$?))");
 
@@ -68,6 +68,9 @@ final class Policy {
         if (!RUNS_FUNCTION.matcher(type).matches() || inside.fileSink != null) {
             return null;
         }
+        if (inside.userCode == null && HARMLESS_AUTHOR.matcher(inside.author).matches()) {
+            return Code.NONE;
+        }
         if (ROW_OPERATOR.matcher(operator).matches()) {
             return inside.userCode == null ? Code.NONE : Code.UDFS;
         }
@@ -75,10 +78,7 @@ final class Policy {
             return Code.ALL;
         }
         // The RDD API names its steps after its methods.
-        if (type.equals("PythonRDD") || Character.isLowerCase(operator.charAt(0))) {
-            return inside.userCode != null || !HARMLESS_AUTHOR.matcher(inside.author).matches() ? Code.ALL : Code.NONE;
-        }
-        return null;
+        return type.equals("PythonRDD") || Character.isLowerCase(operator.charAt(0)) ? Code.ALL : null;
     }
 
     private static String simpleName(RDD<?> rdd) {

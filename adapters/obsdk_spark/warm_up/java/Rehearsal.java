@@ -14,23 +14,25 @@ import scala.collection.Iterator;
 /** One stage, run once on a little data. */
 final class Rehearsal implements Launcher.Work {
     /** A join or an explode can make any number of rows from a few. */
-    private static final int MAX_OUTPUT_ROWS = 50 * Options.ROWS;
+    private static final int MAX_OUTPUT_ROWS = 100_000;
 
     private final Step step;
     private final Scratch scratch;
+    private final int rows;
     private final int choice;
 
     /** {@code choice} picks the partition, and whether a shuffle is read locally. */
-    Rehearsal(Step step, Scratch scratch, int choice) {
+    Rehearsal(Step step, Scratch scratch, int rows, int choice) {
         this.step = step;
         this.scratch = scratch;
+        this.rows = rows;
         this.choice = choice;
     }
 
     @Override
     @SuppressWarnings("unchecked")
     public void run(TaskContext task) throws Exception {
-        IsolatingInput input = new IsolatingInput(step, scratch);
+        IsolatingInput input = new IsolatingInput(step, scratch, rows);
         List<Part> parts = (List<Part>) ((Object[]) input.readObject())[2];
         // Production finds this code in Spark's cache, even where the operator may not run here.
         for (CodeAndComment code : input.code) {
@@ -49,13 +51,13 @@ final class Rehearsal implements Launcher.Work {
             ScratchShuffle.write(rdd, partition, (ShuffleDependency<?, ?, ?>) part.output, task, choice % 2 == 1);
             return;
         }
-        Iterator<Object> rows = rdd.iterator(partition, task);
+        Iterator<Object> output = rdd.iterator(partition, task);
         if (part.output instanceof WriteJobDescription) {
-            ScratchFile.write(rows, (WriteJobDescription) part.output, scratch.path("rows-" + task.taskAttemptId()));
+            ScratchFile.write(output, (WriteJobDescription) part.output, scratch.path("rows-" + task.taskAttemptId()));
         }
-        while (rows.hasNext()) {
+        while (output.hasNext()) {
             task.killTaskIfInterrupted();
-            rows.next();
+            output.next();
         }
     }
 }

@@ -15,8 +15,8 @@ import scala.collection.Iterator;
 
 /** Warms a file sink's format by writing rows to a scratch file. The sink's path and committer are never used. */
 final class ScratchFile {
-    private static final String OWN_FORMATS =
-            "org\\.apache\\.spark\\.sql\\.(avro|execution\\.datasources\\.(v2\\.)?(parquet|orc|json|csv|text|xml))\\..*";
+    private static final String OWN_FORMATS = "org\\.apache\\.spark\\.sql\\."
+            + "(avro|execution\\.datasources\\.(v2\\.)?(parquet|orc|json|csv|text|xml))\\..*";
 
     private ScratchFile() {}
 
