@@ -8,10 +8,12 @@ import argparse
 import json
 import statistics
 import tempfile
+from collections import defaultdict
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
+import obsdk
 from _measure import report
 from support import scale_out
 from support.spark import spark
@@ -55,12 +57,16 @@ def measure(run: scale_out.Run) -> dict[str, list[float]]:
     warm = by_kind([t for t in run.tasks_of(last["executor"]) if last["start"] < t.launch_ms / 1000 < last["end"]])
     usual = {kind: statistics.fmean(times) for kind, times in warm.items()}
     added = {event["Executor ID"]: event["Timestamp"] for event in run.events("ExecutorAdded")}
-    figures: dict[str, list[float]] = {"excess": [], "first": [], "slowest": [], "delay": []}
+    findings = obsdk.load(run.event_log).analyze().applications[0].findings
+    estimates = {jvm["jvm"]: jvm["task_s"] for f in findings if f.kind == "warm_up" for jvm in f.details["jvms"]}
+    figures: dict[str, list[float]] = defaultdict(list)
     for step, following in pairwise(steps):
         if step["step"] == "add":
             tasks = run.tasks_of(step["executor"])
             early = {kind: times[:BATCHES] for kind, times in by_kind(tasks).items()}
             figures["excess"].append(sum(ms - usual[kind] for kind in KINDS for ms in early[kind]) / 1000)
+            figures["whole excess"].append(sum(t.ms - usual[t.kind] for t in tasks if t.reason == "Success") / 1000)
+            figures["estimate"].append(estimates.get(f"executor {step['executor']}", 0))
             figures["first"].append((tasks[0].ms - usual[tasks[0].kind]) / 1000)
             figures["slowest"].append(max(s for at, s in batches(run) if step["start"] <= at + s <= following["end"]))
             figures["delay"].append((tasks[0].launch_ms - added[step["executor"]]) / 1000)
@@ -87,5 +93,9 @@ with tempfile.TemporaryDirectory() as scratch:
             report(f"{mode}: first task over a warm one of {each['warm task']:.3f} s, in s", each["first"])
             report(f"{mode}: slowest batch in scale-out, against {each['warm batch']:.2f} s usually", each["slowest"])
             report(f"{mode}: seconds from registering to the first task", each["delay"])
+        pairs = zip(figures["cold"]["estimate"], figures["cold"]["whole excess"], strict=True)
+        errors = [100 * (estimate / measured - 1) for estimate, measured in pairs]
+        print(f"cold: percent error of the event log's estimate {json.dumps([round(error) for error in errors])}")
+        report(f"{query}: median percent error of the estimate", statistics.median(map(abs, errors)), at_most=15)
         left = 100 * median["managed"]["excess"] / median["cold"]["excess"]
         report(f"{query}: percent of the cold excess that is left", left, at_most=10)

@@ -26,6 +26,7 @@ _FIRST_TASKS = 1000
 _NOISE, _NOISE_NS = 0.1, 5 * _MS
 _MANY_CLASSES = 300
 _FEWEST_PEERS = 3
+_SETTLED_WAVES = 10
 _WARM_AFTER_NS = 30_000 * _MS
 
 # A JVM has been cold if an early task loaded many classes or, where that is not recorded, was far slower to unpack
@@ -104,9 +105,10 @@ def _excesses(by_process: dict[str, list[_Task]]) -> Iterator[tuple[_Task, int]]
         if usual is None:  # There is too little to compare with.
             yield from ((task, task.certain) for task in tasks if task.certain >= 100 * _MS)
             continue
-        # A JVM that never gets faster is not cold but slow.
-        own_best = min(task.wall for task in tasks) if len(tasks) >= 3 * tasks[0].slots else 0
-        yield from _while_cold(tasks, max(usual, own_best), usual_size)
+        # A JVM that never gets faster is not cold but slow. One that left early may have been on its way still.
+        waves, own_best = len(tasks) / tasks[0].slots, min(task.wall for task in tasks)
+        settled = waves >= _SETTLED_WAVES or (waves >= 3 and own_best > 3 * usual)
+        yield from _while_cold(tasks, max(usual, own_best) if settled else usual, usual_size)
 
 
 def _while_cold(tasks: list[_Task], usual: float, usual_size: float) -> list[tuple[_Task, int]]:

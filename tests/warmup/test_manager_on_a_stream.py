@@ -126,7 +126,7 @@ def test_a_capture_splits_a_cold_executors_excess_by_cause(off):
 @pytest.mark.extended
 @pytest.mark.parametrize(
     ("version", "conf"),
-    [("3.5", ROCKSDB), ("4.3", ROCKSDB | {f"{STATE}.checkpointFormatVersion": 2}), ("4.0.1", {})],
+    [("3.5", ROCKSDB), ("4.3", ROCKSDB | {f"{STATE}.checkpointFormatVersion": 2}), ("4.0.5", {})],
     ids=["RocksDB on 3.5", "RocksDB with checkpoint ids", "Spark 4.0"],
 )
 def test_other_state_stores_and_versions(version, conf, tmp_path):
