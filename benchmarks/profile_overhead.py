@@ -56,7 +56,7 @@ def in_turns(commands: list[list[object]], turn_s: float, **options: object) -> 
     with ExitStack() as stack:
         groups, spent = [], {}
         for command in commands:
-            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+            process = subprocess.Popen(list(map(str, command)), process_group=0, **options)
             os.killpg(process.pid, signal.SIGSTOP)
             stack.callback(lambda pid=process.pid: pid in spent or os.killpg(pid, signal.SIGKILL))
             groups.append(process)

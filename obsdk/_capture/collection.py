@@ -39,19 +39,24 @@ class Collection:
         self._first_process: dict[Source, str] = {}
 
     def others(self, source: Source) -> Iterator[bytes]:
-        """Take the source's capture lines, and give the rest."""
+        """Take the source's capture lines, and give the rest. One that is refused part of the way leaves nothing."""
+        taken, damaged = [], 0
         for text in source.lines():
             try:
                 line = parse_line(text) if b"obsdk" in text else None
             except ValueError:
-                self._damaged[source] += 1
+                damaged += 1
                 continue
             if line is None:
                 yield text
             else:
-                self._lines[line.obsdk].append(line)
-                self._sources.setdefault(line.obsdk, source)
-                self._first_process.setdefault(source, line.obsdk)
+                taken.append(line)
+        if damaged:
+            self._damaged[source] += damaged
+        for line in taken:
+            self._lines[line.obsdk].append(line)
+            self._sources.setdefault(line.obsdk, source)
+            self._first_process.setdefault(source, line.obsdk)
 
     def holds(self, source: Source) -> bool:
         """Whether the source had any capture line."""

@@ -50,7 +50,7 @@ def test_a_line_of_over_512_mib(kind, tmp_path):
     assert LINE in refusal(tmp_path, zstd(OPENINGS[kind]) + zstd(b"x" * MIB) * 513)
 
 
-@pytest.mark.parametrize("kind", some_in_ci(OPENINGS, ["text", "jfr"]))
+@pytest.mark.parametrize("kind", some_in_ci(OPENINGS, ["capture", "jfr"]))
 def test_gigabytes_in_a_few_megabytes(kind, tmp_path):
     filling = zstd((OPENINGS[kind] * MIB)[: 64 * MIB] if len(OPENINGS[kind]) < 200 else bytes(64 * MIB))
     assert EXPANSION in refusal(tmp_path, zstd(OPENINGS[kind]) + filling * 500)

@@ -1,6 +1,7 @@
 """The fuzz targets on seeded mutations, and inputs that once broke a parser."""
 
 import io
+import json
 import random
 import struct
 import tarfile
@@ -9,6 +10,7 @@ from contextlib import suppress
 import pytest
 
 import obsdk
+from obsdk._capture.format import CaptureParser
 from obsdk_kernel._perf import read_perf
 from support import perf_data
 from support.fuzzing import TARGETS
@@ -65,6 +67,18 @@ def tar_header(size, kind=tarfile.REGTYPE):
 def test_a_tar_that_defeats_tarfile_is_refused(content):
     with pytest.raises(obsdk.InputError, match="tar archive is cut short or damaged"):
         obsdk.load(io.BytesIO(content + bytes(1024)))
+
+
+def test_following_a_jvm_that_churns_threads_keeps_a_bounded_number():
+    def line(number, **fields):
+        return json.dumps({"obsdk": "0123456789ab", "n": number, "mono": number, **fields}).encode() + b"\n"
+
+    parser = CaptureParser()
+    parser.feed(line(0, type="header", version=1, wall=0) + line(1, type="thread", thread=1, name="main"))
+    threads = (1 if number % 100 == 0 else number for number in range(2, 10_001))
+    records = parser.feed(b"".join(line(n, type="log", thread=thread) for n, thread in enumerate(threads, 2)))
+    assert len(parser.logs[0].threads) <= 8192
+    assert records[-1][1].thread_name == "main"
 
 
 def problems(content):
