@@ -22,9 +22,7 @@ def connect() -> duckdb.DuckDBPyConnection:
             # A checkpoint would compress the tables over and over as they grow, and renumber their rows.
             "checkpoint_threshold": "1TB",
             # On tables this small, these cost more time to plan than they save.
-            "disabled_optimizers": (
-                "compressed_materialization,statistics_propagation,common_subplan,join_filter_pushdown"
-            ),
+            "disabled_optimizers": "compressed_materialization,statistics_propagation,common_subplan",
             "enable_external_access": False,
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
