@@ -69,7 +69,8 @@ def _read(app: obsdk.Application, logs: list[obsdk.ProcessLog]) -> None:
     stages: dict[str, _Stage] = {}
     for log in logs:
         _model.report_faults(log)
-        log.attach(app, role="driver" if log.events("beam.pipeline_start") else "worker")
+        role = "driver" if log.events("beam.pipeline_start") else "worker"
+        log.attach(app, role=role, name=f"{role} {log.pid}" if log.pid else role)
         _bundles(app, log, jobs, stages)
     for stage in stages.values():
         _write_stage(app, stage)

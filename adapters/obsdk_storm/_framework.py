@@ -73,7 +73,8 @@ FRAMEWORK = obsdk.Framework(
         "org.apache.storm.spout.ShellSpout=ERROR",
         "org.apache.storm.daemon.supervisor.Slot",
     ],
-    text_loggers=["org.apache.storm.daemon.worker.Worker", "org.apache.storm.daemon.nimbus.Nimbus"],
+    # Shortened to o.a.s, the logs of a submitter and of the other daemons would pass for Spark's.
+    text_loggers=["org.apache.storm.daemon", "org.apache.storm.StormSubmitter"],
     layouts=[
         "%d{yyyy-MM-dd HH:mm:ss.SSS} %c{1.} %t [%p] %msg%n",
         "%d{HH:mm:ss.SSS} [%t] %-5level %logger{36} - %msg%n",  # local mode

@@ -58,6 +58,12 @@ def test_a_log_with_no_known_wording_is_not_healthy(tmp_path):
     assert not report.checked
 
 
+def test_a_submitters_log_is_storms_and_shows_nothing(tmp_path):
+    line = "2026-01-15 10:00:00.000 o.a.s.StormSubmitter main [INFO] Finished submitting topology: orders\n"
+    report = analyse(tmp_path, line * 3, "submit.log")
+    assert (report.framework, gaps(report)["unmatched_lines"], report.checked) == ("storm", 3, [])
+
+
 def test_a_calm_text_log_gives_no_verdict(tmp_path):
     text = log("worker")
     report = analyse(tmp_path, text[text.rindex("\n", 0, text.rindex("Launching worker for")) + 1 :])

@@ -165,7 +165,7 @@ def test_each_task_is_on_the_thread_that_storm_named_for_its_executor(apps):
     assert len({os_tid for *_, os_tid in rows} - {None}) == 8  # Parse's two tasks share one.
 
 
-@pytest.mark.parametrize("parts", [["capture"], ["logs/worker.log*"], ["capture", "logs/*.log*"]])
+@pytest.mark.parametrize("parts", [["capture"], ["logs/worker.log*"], ["capture", "logs/[wsn]*.log*"]])
 def test_worker_restarts_have_their_cause(distributed, parts):
     trace = obsdk.load([path for part in parts for path in distributed.glob(part)])
     (report,) = trace.analyze().applications
