@@ -42,6 +42,8 @@ def on(*names):
         fresh = pytest.mark.live if name in LIVE else pytest.mark.extended
         marks = [fresh] if name in LIVE else [fresh, pytest.mark.timeout(4000)]
         cases += [pytest.param((hadoop.NEWEST, name), marks=marks, id=f"{hadoop.NEWEST}-{name}")]
+        if name in LIVE:
+            cases += [pytest.param((hadoop.OLDEST, name), marks=pytest.mark.extended, id=f"{hadoop.OLDEST}-{name}")]
     return pytest.mark.parametrize("case", cases)
 
 

@@ -1,22 +1,25 @@
 """Real MapReduce jobs on a mini YARN cluster, and recordings of them.
 
-`PYTHONPATH=tests python -m support.hadoop [NAME]...` records them anew.
+`PYTHONPATH=tests:scripts python -m support.hadoop [NAME]...` records them anew.
 """
 
 import gzip
+import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import toolbox
 from support import OBSDK, ROOT, require
 from support.storm import environment, require_namespaces, run_to_end, scrub_capture
 
-NEWEST = "3.5.0"
+NEWEST, OLDEST = "3.5.0", "3.3.6"
 RECORDINGS = ROOT / "tests" / "hadoop" / "recordings"
 
 # The arguments of examples/hadoop/CountKeys.java, and then its planted causes.
@@ -75,10 +78,21 @@ def run(work, names, version=NEWEST):
         script.append(f"mkdir -p jobs/{name}/logs; {shlex.join(command)} 2> jobs/{name}/logs/client.log")
     run_to_end(
         [ROOT / "examples" / "hadoop" / "cluster", work, "bash", "-c", "\n".join([*script, "true"])],
-        env=environment(HADOOP_VERSION=version),
+        env=_environment(version),
         timeout=400 * len(names),
     )
     return {name: _gather(work, work / "jobs" / name) for name in names}
+
+
+def _environment(version):
+    """Before 3.5, Hadoop's servers do not start on Java 17."""
+    env = environment(HADOOP_VERSION=version)
+    if version == NEWEST:
+        return env
+    create = [require("micromamba", "see docs/development.md"), "create", "-q", "-y", "-c", "conda-forge", "openjdk=11"]
+    made = toolbox.cached(["openjdk-11"], lambda at: subprocess.run([*create, "-p", at / "env"], check=True))
+    home = made / "env" / "lib" / "jvm"
+    return env | {"JAVA_HOME": str(home), "PATH": f"{home / 'bin'}{os.pathsep}{env['PATH']}"}
 
 
 def _gather(work, directory):
