@@ -70,7 +70,7 @@ def test_no_production_task_starts_before_the_executor_is_ready_and_the_others_s
     process = next(json.loads(line)["obsdk"] for line in lines if '"spark.executor"' in line and '"2"' in line)
     records = sorted((json.loads(line) for line in lines if process in line[:30]), key=lambda record: record["n"])
     kinds = re.findall(r"^(?:Running|Finished) (warm-up|task)", "\n".join(r.get("message", "") for r in records), re.M)
-    assert kinds == ["warm-up"] * 2 * len(outcome["tasks"]) + ["task"] * kinds.count("task")
+    assert kinds == ["warm-up"] * 2 * outcome["taskCount"] + ["task"] * kinds.count("task")
 
 
 def test_it_rehearsed_the_udf_and_the_state_store(on):

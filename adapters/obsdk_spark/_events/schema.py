@@ -310,6 +310,7 @@ class WarmUp(Event, tag="obsdk.spark.warmup.Outcome", rename="camel"):
     end: int
     reason: str | None = None
     left_out: list[str] = field(default_factory=list)
+    task_count: int | None = None
     tasks: list[WarmUpTask] = field(default_factory=list)
 
 

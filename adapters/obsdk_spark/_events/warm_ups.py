@@ -24,6 +24,7 @@ def write_warm_ups(app: obsdk.Application, warm_ups: list[WarmUp]) -> None:
             error=warm_up.reason,
             attributes={
                 "obsdk.warm_up.state": warm_up.state,
+                "obsdk.warm_up.tasks": warm_up.task_count,
                 "obsdk.warm_up.left_out": "; ".join(warm_up.left_out) or None,
             },
         )

@@ -43,6 +43,7 @@ final class Cookbook {
 
     /** The most recently run first. */
     synchronized List<Recipe> recipes() {
+        pages.values().removeIf(page -> page.recipe != null && !page.recipe.isUsable());
         List<Recipe> recipes = new ArrayList<>();
         pages.values().stream().filter(page -> page.recipe != null).forEach(page -> recipes.add(page.recipe));
         Collections.reverse(recipes);
@@ -72,7 +73,8 @@ final class Cookbook {
 
     private synchronized boolean isFresh(String kind) {
         Page page = pages.get(kind);
-        return page != null && System.nanoTime() - page.writtenAt < REFRESH_NANOS;
+        return page != null && System.nanoTime() - page.writtenAt < REFRESH_NANOS
+                && (page.recipe == null || page.recipe.isUsable());
     }
 
     private synchronized void keep(String kind, Page added) {

@@ -29,7 +29,7 @@ final class DriverSide extends SparkListener implements DriverPlugin {
             } else {
                 cookbook = new Cookbook(spark);
                 // On a queue of its own it can neither delay the job's listeners nor make them drop events.
-                spark.listenerBus().addToQueue(this, "obsdkWarmUp");
+                spark.listenerBus().addToQueue(this, "warmUp");
             }
         } catch (Throwable failure) {
             fault = Outcome.describe(failure);
@@ -72,7 +72,7 @@ final class DriverSide extends SparkListener implements DriverPlugin {
             if (recipes.isEmpty()) {
                 String reason = fault == null ? cookbook.lastFailure : fault;
                 return reason != null ? new Outcome(executor, "failed", reason)
-                        : new Outcome(executor, "skipped", "no job has run yet to learn from");
+                        : new Outcome(executor, "skipped", "there is no recent job to learn from");
             }
             carrier = carrier == null ? new Carrier(spark) : carrier;
             return new Object[] {carrier, recipes};

@@ -60,7 +60,7 @@ final class ExecutorSide implements ExecutorPlugin {
             outcome = new Outcome(plugin.executorID(), "failed", Outcome.describe(failure));
         }
         if (launcher != null) {
-            outcome.tasks = launcher.stop();
+            outcome.setTasks(launcher.stop());
         }
         outcome.start = began;
         outcome.end = System.currentTimeMillis();
@@ -77,7 +77,8 @@ final class ExecutorSide implements ExecutorPlugin {
         launcher.carrier = (Carrier) ((Object[]) work)[0];
         List<Recipe> recipes = (List<Recipe>) ((Object[]) work)[1];
         Object cores = Internals.get(gate.backend, "cores");
-        String failure = new Rounds(launcher, cores == null ? 1 : (Integer) cores, timeout).run(recipes);
+        double slots = (cores == null ? 1 : (Integer) cores) / plugin.conf().getDouble("spark.task.cpus", 1);
+        String failure = new Rounds(launcher, (int) Math.max(slots, 1), timeout).run(recipes);
         Outcome outcome = new Outcome(plugin.executorID(), failure == null ? "warm" : "failed", failure);
         recipes.stream().flatMap(recipe -> recipe.leftOut.stream()).distinct().forEach(outcome.leftOut::add);
         return outcome;

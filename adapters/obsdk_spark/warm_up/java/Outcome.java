@@ -11,6 +11,7 @@ import org.slf4j.LoggerFactory;
 public final class Outcome implements SparkListenerEvent, Serializable {
     static final Logger LOG = LoggerFactory.getLogger("obsdk.spark.WarmUp");
     private static final long serialVersionUID = 1;
+    private static final int LISTED_TASKS = 200;
 
     /** One warm-up task. Its times are milliseconds from the warm-up's start. */
     public static final class Task implements Serializable {
@@ -31,6 +32,8 @@ public final class Outcome implements SparkListenerEvent, Serializable {
     public long start;
     public long end;
     public List<String> leftOut = new ArrayList<>();
+    public int taskCount;
+    /** The first of them. A large executor runs thousands, which would bloat the event log. */
     public List<Task> tasks = new ArrayList<>();
 
     Outcome(String executor, String state, String reason) {
@@ -39,10 +42,15 @@ public final class Outcome implements SparkListenerEvent, Serializable {
         this.reason = reason;
     }
 
+    void setTasks(List<Task> all) {
+        taskCount = all.size();
+        tasks = new ArrayList<>(all.subList(0, Math.min(taskCount, LISTED_TASKS)));
+    }
+
     void log() {
         String left = leftOut.isEmpty() ? "" : ". Left out: " + String.join("; ", leftOut);
         if (state.equals("warm")) {
-            LOG.info("Executor {} joins warm, after {} warm-up tasks in {} ms{}", executor, tasks.size(), end - start,
+            LOG.info("Executor {} joins warm, after {} warm-up tasks in {} ms{}", executor, taskCount, end - start,
                     left);
         } else if (state.equals("lost")) {
             LOG.info("Executor {} left while warming up: {}", executor, reason);

@@ -1,6 +1,7 @@
 package obsdk.spark.warmup;
 
 import java.io.Serializable;
+import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
@@ -8,6 +9,7 @@ import java.util.List;
 import java.util.Properties;
 import java.util.Set;
 import org.apache.spark.JobArtifactSet;
+import org.apache.spark.broadcast.Broadcast;
 
 /** A copy of one job that an executor can rehearse. It keeps none of the job's shuffles or RDDs alive. */
 final class Recipe implements Serializable {
@@ -49,5 +51,11 @@ final class Recipe implements Serializable {
     transient boolean endsInShuffle;
     final transient Set<Integer> shuffles = new HashSet<>();
     /** Keeps Spark from cleaning up the small broadcasts, such as Hadoop's settings, that the steps read. */
-    final transient List<Object> broadcasts = new ArrayList<>();
+    final transient List<Broadcast<?>> smallBroadcasts = new ArrayList<>();
+    final transient List<WeakReference<Broadcast<?>>> broadcasts = new ArrayList<>();
+
+    /** On the driver: whether it still has all that the steps read. */
+    boolean isUsable() {
+        return broadcasts.stream().map(WeakReference::get).allMatch(each -> each != null && each.isValid());
+    }
 }

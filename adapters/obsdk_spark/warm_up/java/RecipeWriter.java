@@ -1,6 +1,7 @@
 package obsdk.spark.warmup;
 
 import java.io.IOException;
+import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
@@ -75,7 +76,7 @@ final class RecipeWriter {
             parts.add(part(last, output));
         }
         step.name = String.join(", ", operators);
-        step.graph = Bytes.of(new Object[] {last, ending, parts}, this::keepIfSmallBroadcast, bytesLeft);
+        step.graph = Bytes.of(new Object[] {last, ending, parts}, this::noteBroadcast, bytesLeft);
         bytesLeft -= step.graph.length;
         recipe.steps.add(step);
         if (output == ending) {
@@ -136,9 +137,12 @@ final class RecipeWriter {
         return part;
     }
 
-    private Object keepIfSmallBroadcast(Object each) {
-        if (each instanceof Broadcast && Integer.valueOf(1).equals(Internals.get(each, "numBlocks"))) {
-            recipe.broadcasts.add(each);
+    private Object noteBroadcast(Object each) {
+        if (each instanceof Broadcast) {
+            recipe.broadcasts.add(new WeakReference<>((Broadcast<?>) each));
+            if (Integer.valueOf(1).equals(Internals.get(each, "numBlocks"))) {
+                recipe.smallBroadcasts.add((Broadcast<?>) each);
+            }
         }
         return each;
     }

@@ -9,7 +9,7 @@ import java.util.Map;
 import java.util.concurrent.Future;
 import obsdk.spark.warmup.Recipe.Step;
 
-/** Rehearses each job, on every core at once, until it has stopped getting faster. */
+/** Rehearses each job, in every task slot at once, until it has stopped getting faster. */
 final class Rounds {
     /** The shares of the timeout after which no job is repeated, and the JIT is not waited for. */
     private static final double REPEATING_SHARE = 2.0 / 3;
@@ -22,10 +22,10 @@ final class Rounds {
     private final long timeoutMillis;
     private volatile String failure;
 
-    Rounds(Launcher launcher, int cores, long timeoutMillis) {
+    Rounds(Launcher launcher, int slots, long timeoutMillis) {
         this.launcher = launcher;
         this.timeoutMillis = timeoutMillis;
-        lanes = cores;
+        lanes = slots;
     }
 
     /** Gives the first failure, or null. A job that fails is dropped, and the others go on. */
@@ -36,7 +36,7 @@ final class Rounds {
             for (Map.Entry<Recipe, Progress> job : unfinished.entrySet()) {
                 if (job.getValue().rounds == 0 || hasTime(REPEATING_SHARE)) {
                     long began = launcher.elapsedMillis();
-                    boolean succeeded = onEveryCore(job.getKey(), job.getValue());
+                    boolean succeeded = inEverySlot(job.getKey(), job.getValue());
                     job.getValue().record(succeeded, launcher.elapsedMillis() - began, timeoutMillis);
                 }
             }
@@ -50,8 +50,8 @@ final class Rounds {
         return launcher.elapsedMillis() < shareOfTimeout * timeoutMillis;
     }
 
-    /** Each core's tasks need a thread and a Python worker of their own. */
-    private boolean onEveryCore(Recipe recipe, Progress progress) throws Exception {
+    /** Each slot's tasks need a thread and a Python worker of their own. */
+    private boolean inEverySlot(Recipe recipe, Progress progress) throws Exception {
         List<Future<Boolean>> started = new ArrayList<>();
         for (int lane = 0; lane < lanes; lane++) {
             int choice = progress.rounds + lane;
