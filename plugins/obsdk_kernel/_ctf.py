@@ -89,6 +89,8 @@ def read_ctf(directory: Path, place: str) -> Recording:
         pieces = json.loads(Path(scratch, "pieces.json").read_text())
         if len(pieces) == 1 and "error" in pieces[0] and "file" not in pieces[0]:
             reason = _brief(pieces[0]["error"])
+            if scratch in reason:  # bt2 then says only which of our own copies it could not open.
+                reason = "it is not valid CTF; run babeltrace2 on the trace to see the line"
             raise obsdk.InputError(f"{place}/metadata: cannot be read ({reason}); copy the trace again")
         return _Assembly(place, Path(scratch)).build(pieces)
 

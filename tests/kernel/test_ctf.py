@@ -191,7 +191,7 @@ def test_unusable_traces_say_why(tmp_path):
         with pytest.raises(obsdk.InputError, match=message):
             obsdk.load(source)
     (path / "metadata").write_text((path / "metadata").read_text()[:300])
-    with pytest.raises(obsdk.InputError, match="metadata: cannot be read"):
+    with pytest.raises(obsdk.InputError, match=r"metadata: cannot be read \(it is not valid CTF"):
         obsdk.load(path)
 
 
