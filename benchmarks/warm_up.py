@@ -1,7 +1,8 @@
 """Cold, managed and already-warm Spark executors, each added to a running stateful stream.
 
 An executor's excess is the time of its tasks in its first batches, less that of as many like tasks on a warm executor.
-The warm tasks are the last of each application, by when its driver is at its quickest.
+There are two yardsticks. The application's last tasks are the harder, as by then its driver is at its quickest too. The
+old executor's tasks in the same stages share the driver and the machine's noise with the new one's.
 """
 
 import argparse
@@ -65,6 +66,10 @@ def measure(run: scale_out.Run) -> dict[str, list[float]]:
             tasks = run.tasks_of(step["executor"])
             early = {kind: times[:BATCHES] for kind, times in by_kind(tasks).items()}
             figures["excess"].append(sum(ms - usual[kind] for kind in KINDS for ms in early[kind]) / 1000)
+            stages = {task.stage for kind in KINDS for task in [t for t in tasks if t.kind == kind][:BATCHES]}
+            beside = by_kind([task for task in run.tasks_of("0") if task.stage in stages])
+            peer = {kind: statistics.fmean(times) for kind, times in beside.items()}
+            figures["over peer"].append(sum(ms - peer[kind] for kind in KINDS for ms in early[kind]) / 1000)
             figures["whole excess"].append(sum(t.ms - usual[t.kind] for t in tasks if t.reason == "Success") / 1000)
             figures["estimate"].append(estimates.get(f"executor {step['executor']}", 0))
             figures["first"].append((tasks[0].ms - usual[tasks[0].kind]) / 1000)
@@ -89,6 +94,7 @@ with tempfile.TemporaryDirectory() as scratch:
         median = {mode: {name: statistics.median(all) for name, all in each.items()} for mode, each in figures.items()}
         for mode, each in median.items():
             print(f"{mode}: excess in s {json.dumps([round(value, 2) for value in figures[mode]['excess']])}")
+            print(f"{mode}: over the old executor {json.dumps([round(v, 2) for v in figures[mode]['over peer']])}")
             print(f"{mode}: as many warm tasks in s {json.dumps([round(value, 2) for value in figures[mode]['warm']])}")
             report(f"{mode}: first task over a warm one of {each['warm task']:.3f} s, in s", each["first"])
             report(f"{mode}: slowest batch in scale-out, against {each['warm batch']:.2f} s usually", each["slowest"])
@@ -97,5 +103,6 @@ with tempfile.TemporaryDirectory() as scratch:
         errors = [100 * (estimate / measured - 1) for estimate, measured in pairs]
         print(f"cold: percent error of the event log's estimate {json.dumps([round(error) for error in errors])}")
         report(f"{query}: median percent error of the estimate", statistics.median(map(abs, errors)), at_most=15)
-        left = 100 * median["managed"]["excess"] / median["cold"]["excess"]
-        report(f"{query}: percent of the cold excess that is left", left, at_most=10)
+        for name, yardstick in (("excess", "the last tasks"), ("over peer", "the old executor in the same stages")):
+            left = 100 * median["managed"][name] / median["cold"][name]
+            report(f"{query}: percent of the cold excess that is left, against {yardstick}", left, at_most=10)

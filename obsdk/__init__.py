@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from obsdk._text import format_bytes as format_bytes
     from obsdk._text import format_seconds as format_seconds
     from obsdk._text import printable as printable
+    from obsdk._text import root_cause as root_cause
     from obsdk._trace import Trace as Trace
 
 _HOMES = {
@@ -99,7 +100,7 @@ _HOMES = {
     "_sources.limits": ["Limits"],
     "_sources.listing": ["list_files"],
     "_sources.source": ["Source"],
-    "_text": ["format_bytes", "format_seconds", "printable"],
+    "_text": ["format_bytes", "format_seconds", "printable", "root_cause"],
     "_trace": ["Trace"],
 }
 

@@ -3,6 +3,7 @@
 import re
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CAUSED_BY = re.compile(r"^Caused by: (.*)", re.MULTILINE)
 
 
 def format_seconds(seconds: float) -> str:
@@ -26,3 +27,10 @@ def format_bytes(size: float) -> str:
 def printable(text: str) -> str:
     """The text with control characters escaped, so that a log cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def root_cause(stack_trace: str | None) -> str | None:
+    """The line of a Java stack trace's innermost exception, or the first line of any other text."""
+    text = (stack_trace or "").strip()
+    causes: list[str] = _CAUSED_BY.findall(text)
+    return (causes[-1] if causes else text.partition("\n")[0]).strip()[:1000] or None

@@ -4,6 +4,8 @@ import html
 import re
 from dataclasses import dataclass, field
 
+import obsdk
+
 MS = 1_000_000
 TERMINAL_STATES = ("FINISHED", "FAILED", "CANCELED")
 
@@ -136,10 +138,8 @@ def chained_operators(description: str) -> list[str]:
 
 def root_cause(stack_trace: str | None) -> str | None:
     """The innermost exception's own line."""
-    if not stack_trace or not stack_trace.strip():
+    if not stack_trace or not (line := obsdk.root_cause(stack_trace)):
         return None
-    causes = re.findall(r"^Caused by: (.*)", stack_trace, re.MULTILINE)
-    line = causes[-1] if causes else stack_trace.strip().split("\n", 1)[0]
     if "Traceback (most recent call last)" in line:
         # PyFlink wraps the worker's traceback, whose last unindented line is the Python exception.
         python = re.findall(r"^  File .*\n(?:  .*\n)*(\w.*)", stack_trace, re.MULTILINE)

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+import obsdk
+
 ATTEMPT_ID = re.compile(r"attempt_((?:local)?\d{1,20}_\d{1,9})_([mr])_(\d{1,9})_(\d{1,9})")
 JOB_ID = re.compile(r"job_(?:local)?\d{1,20}_\d{1,9}")
 STAGES = {"m": "map", "r": "reduce"}
@@ -101,9 +103,7 @@ class Job:
 
 def root_cause(diagnostics: str | None) -> str | None:
     """The innermost exception of Hadoop's diagnostics, or else their first line."""
-    if not diagnostics or not diagnostics.strip():
-        return None
-    lines = [line.strip()[:1000] for line in diagnostics.splitlines() if line.strip()]
-    causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]
+    lines = [line.strip()[:1000] for line in (diagnostics or "").splitlines()]
     thrown = next(filter(None, map(_EXCEPTION.match, lines)), None)
-    return causes[-1] if causes else thrown[1] if thrown else lines[0]
+    # The stack trace comes after words of Hadoop's own.
+    return obsdk.root_cause("\n".join([thrown[1], *lines] if thrown else lines))

@@ -35,10 +35,8 @@ class Line:
     @property
     def failure(self) -> dict[str, str | None]:
         """The `error` and `stack_trace` of a span that this line ends."""
-        trace = (self.record.exception or "").strip()
-        causes = re.findall(r"^Caused by: (.*)", trace, re.MULTILINE)
-        error = causes[-1] if causes else (trace or self.message).partition("\n")[0]
-        return {"error": error.strip(), "stack_trace": self.record.exception}
+        error = obsdk.root_cause(self.record.exception) or obsdk.root_cause(self.message)
+        return {"error": error, "stack_trace": self.record.exception}
 
 
 class Wording(Generic[T]):

@@ -9,7 +9,7 @@ import msgspec
 import obsdk
 from obsdk_storm._rules import DEATHS, RULES
 from obsdk_storm._tables import write
-from obsdk_storm._topology import Counts, Description, Task, TaskEvent, Topology, Worker, root_cause
+from obsdk_storm._topology import Counts, Description, Task, TaskEvent, Topology, Worker
 
 _E = TypeVar("_E", bound=TaskEvent)
 
@@ -170,7 +170,7 @@ class _LogReader:
         local = len(live) > 1 or not (self._log.main or _WORKER_MAIN).endswith(_WORKER_MAIN)
         for worker in () if local and match["kind"] == "ShellBolt" else live:
             if worker.stopped is None and not any(task.end for task in worker.tasks.values()):
-                cause = root_cause(record.exception) or "no cause is logged"
+                cause = obsdk.root_cause(record.exception) or "no cause is logged"
                 worker.die(record.time_ns, f"the subprocess of a {match['kind']} died ({cause})")
 
     # A supervisor

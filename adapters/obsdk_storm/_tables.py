@@ -6,7 +6,7 @@ from collections import Counter
 import obsdk
 from obsdk import Column
 from obsdk_storm import _readings
-from obsdk_storm._topology import Task, Topology, Worker, root_cause
+from obsdk_storm._topology import Task, Topology, Worker
 
 STREAM = obsdk.Table(
     "storm_stream",
@@ -87,7 +87,7 @@ def _write_topology(app: obsdk.Application, topology: Topology, workers: list[Wo
 
 def _death(worker: Worker) -> str | None:
     code = "" if worker.exit_code is None else f" (exit code {worker.exit_code})"
-    return (root_cause(worker.stack_trace) or f"{worker.reason or 'it crashed'}{code}") if worker.died else None
+    return (obsdk.root_cause(worker.stack_trace) or f"{worker.reason or 'it crashed'}{code}") if worker.died else None
 
 
 def _write_worker(app: obsdk.Application, worker: Worker) -> str:
@@ -122,7 +122,7 @@ def _write_task(app: obsdk.Application, worker: Worker, task: Task, process_id: 
         start_ns=task.start,
         end_ns=max(end, task.start) if (end := worker.died or task.end) else None,
         status="failed" if task.error else "killed" if worker.died else "cancelled" if task.end else None,
-        error=root_cause(task.error),
+        error=obsdk.root_cause(task.error),
         stack_trace=task.error,
         attributes={"storm.executor": task.executor},
     )

@@ -110,9 +110,3 @@ class Topology:
         worker = self.workers.setdefault(id, Worker(id, time, time))
         worker.start = min(worker.start, time)
         return worker
-
-
-def root_cause(stack_trace: str | None) -> str | None:
-    lines = [line.strip() for line in (stack_trace or "").splitlines() if line.strip()]
-    causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]
-    return (causes[-1] if causes else lines[0])[:1000] if lines else None

@@ -122,3 +122,13 @@ def test_secrets_are_redacted(text):
 )
 def test_ordinary_text_is_left_alone(text):
     assert obsdk.redact(text) == text
+
+
+def test_the_root_cause_is_the_innermost_exception_and_not_a_suppressed_one():
+    trace = "a.Outer: x\n\tat f\nCaused by: a.Inner: y\r\n\tSuppressed: a.Late\n\tCaused by: a.Later\n"
+    assert [obsdk.root_cause(text) for text in (trace, "\nit died\nhere", " ", None)] == [
+        "a.Inner: y",
+        "it died",
+        None,
+        None,
+    ]

@@ -15,7 +15,7 @@ from support.spark import spark
 
 pytestmark = pytest.mark.live
 ROWS, KEYS, WINDOW_BATCHES = 20_000, 50, 3
-ON = ["--warm-up", "--warm-up-code", "udfs", "--warm-up-timeout", "300"]
+ON = ["--warm-up", "--warm-up-code", "udfs", "--warm-up-timeout", "60"]
 STATE = "spark.sql.streaming.stateStore"
 ROCKSDB = {f"{STATE}.providerClass": "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider"}
 
@@ -90,7 +90,7 @@ def test_offsets_state_sink_and_accumulators_hold_only_production(on):
     checkpoint, batches = on.directory / "checkpoint", on.result["batches"]
     offsets = [json.loads((checkpoint / "offsets" / str(n)).read_text().splitlines()[-1]) for n in range(batches)]
     assert [offset["offset"] for offset in offsets] == [ROWS * (n + 1) for n in range(batches)]
-    # A rehearsal commits versions 1 and 2 of its state, which here must be those of the first two batches.
+    # A rehearsal commits the first versions of its state, which here must be those of the first two batches.
     first_versions = list((checkpoint / "state").rglob("[12].delta"))
     assert len(first_versions) == 4
     assert all(path.stat().st_mtime * 1000 < on.warm_ups["1"]["start"] for path in first_versions)

@@ -12,7 +12,7 @@ from support.spark import spark
 pytestmark = pytest.mark.live
 HERE = Path(__file__).parent
 VERSIONS = ["4.3", pytest.param("3.5", marks=pytest.mark.extended)]
-PATIENT = ["--warm-up-timeout", "300"]
+PATIENT = ["--warm-up-timeout", "50"]
 FIRST_WARM_UP_TASK = 10**17
 
 

@@ -49,5 +49,5 @@ def test_the_one_setting_from_setup_is_enough(tmp_path):
     conf = scale_out.ONE_EXECUTOR_AT_FIRST | {"spark.jars": tmp_path / "setup" / "obsdk.jar", "spark.plugins": PLUGIN}
     steps = ("jvm", "batches=2", "add")
     options = {"directory": tmp_path, "master": CLUSTER, "event_log": tmp_path / "events"}
-    done = spark().submit(scale_out.JOB, tmp_path, *steps, conf=conf | {"spark.obsdk.warm_up.timeout": "5m"}, **options)
+    done = spark().submit(scale_out.JOB, tmp_path, *steps, conf=conf | {"spark.obsdk.warm_up.timeout": "1m"}, **options)
     assert scale_out.Run(tmp_path, done.stderr).warm_ups["1"]["state"] == "warm"

@@ -29,7 +29,7 @@ def recorder() -> obsdk.Recorder:
             ["--warm-up-timeout"],
             type=click.FloatRange(0.001, 86_400),
             metavar="SECONDS",
-            help="The longest that an executor is held.  [default: 30]",
+            help="The longest that an executor is held.  [default: 45]",
         ),
     ]
     return obsdk.Recorder(options=options, prepare=_prepare)

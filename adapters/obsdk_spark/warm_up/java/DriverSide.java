@@ -1,5 +1,6 @@
 package obsdk.spark.warmup;
 
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +16,8 @@ import org.apache.spark.scheduler.SparkListenerJobStart;
 final class DriverSide extends SparkListener implements DriverPlugin {
     /** When each executor that is warming up began. */
     private final Map<String, Long> warming = new ConcurrentHashMap<>();
+    /** The broadcasts that each of them reads, which Spark would clean up once a newer recipe had replaced its own. */
+    private final Map<String, List<Object>> lent = new ConcurrentHashMap<>();
     private SparkContext spark;
     private Cookbook cookbook;
     private Carrier carrier;
@@ -74,6 +77,9 @@ final class DriverSide extends SparkListener implements DriverPlugin {
                 return reason != null ? new Outcome(executor, "failed", reason)
                         : new Outcome(executor, "skipped", "there is no recent job to learn from");
             }
+            List<Object> broadcasts = new ArrayList<>();
+            recipes.forEach(recipe -> recipe.broadcasts.forEach(each -> broadcasts.add(each.get())));
+            lent.put(executor, broadcasts);
             carrier = carrier == null ? new Carrier(spark) : carrier;
             return new Object[] {carrier, recipes};
         } catch (Throwable failure) {
@@ -83,6 +89,7 @@ final class DriverSide extends SparkListener implements DriverPlugin {
 
     private void record(Outcome outcome) {
         Long began = warming.remove(outcome.executor);
+        lent.remove(outcome.executor);
         long now = System.currentTimeMillis();
         outcome.start = began == null ? now - (outcome.end - outcome.start) : began;
         outcome.end = now;

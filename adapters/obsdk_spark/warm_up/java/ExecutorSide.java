@@ -17,6 +17,8 @@ final class ExecutorSide implements ExecutorPlugin {
     private Gate gate;
     private long timeout;
     private volatile Launcher launcher;
+    private volatile List<Recipe> recipes;
+    private volatile Rounds rounds;
 
     @Override
     public void init(PluginContext context, Map<String, String> fromDriver) {
@@ -54,8 +56,7 @@ final class ExecutorSide implements ExecutorPlugin {
             launcher = new Launcher(gate.backend.executor(), plugin.executorID());
             outcome = Threads.start("obsdk-warm-up", this::rehearse).get(timeout, TimeUnit.MILLISECONDS);
         } catch (TimeoutException late) {
-            outcome = new Outcome(plugin.executorID(), "timeout", "it was not warm after " + timeout + " ms; raise "
-                    + Options.PREFIX + "timeout, and under dynamic allocation the executors' idle timeout");
+            outcome = outOfTime();
         } catch (Throwable failure) {
             outcome = new Outcome(plugin.executorID(), "failed", Outcome.describe(failure));
         }
@@ -75,13 +76,28 @@ final class ExecutorSide implements ExecutorPlugin {
         }
         Preload.aroundTasks();
         launcher.carrier = (Carrier) ((Object[]) work)[0];
-        List<Recipe> recipes = (List<Recipe>) ((Object[]) work)[1];
+        recipes = (List<Recipe>) ((Object[]) work)[1];
         Object cores = Internals.get(gate.backend, "cores");
         double slots = (cores == null ? 1 : (Integer) cores) / plugin.conf().getDouble("spark.task.cpus", 1);
-        String failure = new Rounds(launcher, (int) Math.max(slots, 1), timeout).run(recipes);
+        rounds = new Rounds(launcher, (int) Math.max(slots, 1), timeout);
+        rounds.run(recipes);
+        return rehearsed();
+    }
+
+    private Outcome rehearsed() {
+        String failure = rounds.failure;
         Outcome outcome = new Outcome(plugin.executorID(), failure == null ? "warm" : "failed", failure);
         recipes.stream().flatMap(recipe -> recipe.leftOut.stream()).distinct().forEach(outcome.leftOut::add);
         return outcome;
+    }
+
+    /** Cutting a repetition short is no loss. */
+    private Outcome outOfTime() {
+        if (rounds != null && rounds.coveredAll) {
+            return rehearsed();
+        }
+        return new Outcome(plugin.executorID(), "timeout", "it was not warm after " + timeout + " ms; raise "
+                + Options.PREFIX + "timeout, and under dynamic allocation the executors' idle timeout");
     }
 
     /** It waits a moment, so that the driver records the outcome before the executor's first task. */

@@ -21,7 +21,7 @@ final class Options {
 
     /** Dynamic allocation would release an executor that stayed idle for its whole timeout. */
     static long timeoutMillis(SparkConf conf) {
-        long given = read(conf, "timeout", "30s", "a time such as 30s",
+        long given = read(conf, "timeout", "45s", "a time such as 30s",
                 text -> JavaUtils.timeStringAsMs(text.matches("\\d+") ? text + "s" : text));
         if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
             return Math.min(given, conf.getTimeAsSeconds("spark.dynamicAllocation.executorIdleTimeout", "60s") * 750);

@@ -4,32 +4,27 @@ package obsdk.spark.warmup;
 final class Progress {
     // A few rows load every class, even through a slow function. The JIT needs many, so they double if there is time.
     private static final int FIRST_ROWS = 500;
-    private static final int MOST_ROWS = 32_000;
-    /** A job is warm once this many rounds in a row have not been a tenth faster than its best. */
-    private static final int PATIENCE = 4;
+    private static final int MOST_ROWS = 4000;
+    /** Code that runs once a task needs this many to be compiled. */
+    private static final int ENOUGH_ROUNDS = 60;
+    /** A job is warm sooner if in this many rounds in a row the JIT had next to nothing to do. */
+    private static final int QUIET_ROUNDS = 3;
 
     int rounds;
     int rows = FIRST_ROWS;
-    private long best = Long.MAX_VALUE;
-    private int stalled;
+    private int quiet;
+    private boolean failed;
 
     boolean isDone() {
-        return stalled >= PATIENCE;
+        return failed || quiet >= QUIET_ROUNDS || rounds >= ENOUGH_ROUNDS;
     }
 
-    void record(boolean succeeded, long millis, long timeoutMillis) {
+    void record(boolean succeeded, long millis, long compilingMillis, long timeoutMillis) {
         rounds++;
-        if (!succeeded) {
-            stalled = PATIENCE;
-        } else if (rows < MOST_ROWS && millis < timeoutMillis / 10) {
+        failed = !succeeded;
+        quiet = compilingMillis < millis / 20 ? quiet + 1 : 0;
+        if (rows < MOST_ROWS && millis < timeoutMillis / 10) {
             rows *= 2;
-            best = Long.MAX_VALUE;
-            stalled = 0;
-        } else if (millis < 0.9 * best) {
-            best = millis;
-            stalled = 0;
-        } else {
-            stalled++;
         }
     }
 }

@@ -9,18 +9,21 @@ import java.util.Map;
 import java.util.concurrent.Future;
 import obsdk.spark.warmup.Recipe.Step;
 
-/** Rehearses each job, in every task slot at once, until it has stopped getting faster. */
+/** Rehearses each job, in every task slot at once, until the JIT has done its work. */
 final class Rounds {
     /** The shares of the timeout after which no job is repeated, and the JIT is not waited for. */
-    private static final double REPEATING_SHARE = 2.0 / 3;
-    private static final double WAITING_SHARE = 0.9;
+    private static final double REPEATING_SHARE = 0.8;
+    private static final double WAITING_SHARE = 0.95;
     private static final int QUIET_MILLIS = 200;
     private static final int MAX_QUIET_WAITS = 15;
 
     private final Launcher launcher;
     private final int lanes;
     private final long timeoutMillis;
-    private volatile String failure;
+    /** The first failure. A job that fails is dropped, and the others go on. */
+    volatile String failure;
+    /** Whether every job has been rehearsed once. */
+    volatile boolean coveredAll;
 
     Rounds(Launcher launcher, int slots, long timeoutMillis) {
         this.launcher = launcher;
@@ -28,22 +31,23 @@ final class Rounds {
         lanes = slots;
     }
 
-    /** Gives the first failure, or null. A job that fails is dropped, and the others go on. */
-    String run(List<Recipe> recipes) throws Exception {
+    void run(List<Recipe> recipes) throws Exception {
         Map<Recipe, Progress> unfinished = new LinkedHashMap<>();
         recipes.forEach(recipe -> unfinished.put(recipe, new Progress()));
         while (!unfinished.isEmpty()) {
             for (Map.Entry<Recipe, Progress> job : unfinished.entrySet()) {
                 if (job.getValue().rounds == 0 || hasTime(REPEATING_SHARE)) {
                     long began = launcher.elapsedMillis();
+                    long compiled = compilingMillis();
                     boolean succeeded = inEverySlot(job.getKey(), job.getValue());
-                    job.getValue().record(succeeded, launcher.elapsedMillis() - began, timeoutMillis);
+                    job.getValue().record(succeeded, launcher.elapsedMillis() - began, compilingMillis() - compiled,
+                            timeoutMillis);
                 }
             }
+            coveredAll = true;
             unfinished.values().removeIf(progress -> progress.isDone() || !hasTime(REPEATING_SHARE));
         }
         awaitCompiler();
-        return failure;
     }
 
     private boolean hasTime(double shareOfTimeout) {
@@ -82,13 +86,17 @@ final class Rounds {
 
     /** The JIT's backlog would take the CPU from the first real tasks. */
     private void awaitCompiler() throws InterruptedException {
-        CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
-        for (int waits = 0; waits < MAX_QUIET_WAITS && compiler != null && hasTime(WAITING_SHARE); waits++) {
-            long before = compiler.getTotalCompilationTime();
+        for (int waits = 0; waits < MAX_QUIET_WAITS && hasTime(WAITING_SHARE); waits++) {
+            long before = compilingMillis();
             Thread.sleep(QUIET_MILLIS);
-            if (compiler.getTotalCompilationTime() - before < QUIET_MILLIS / 10) {
+            if (compilingMillis() - before < QUIET_MILLIS / 10) {
                 return;
             }
         }
+    }
+
+    private static long compilingMillis() {
+        CompilationMXBean jit = ManagementFactory.getCompilationMXBean();
+        return jit != null && jit.isCompilationTimeMonitoringSupported() ? jit.getTotalCompilationTime() : 0;
     }
 }

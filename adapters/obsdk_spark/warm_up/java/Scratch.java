@@ -15,6 +15,7 @@ import org.apache.spark.util.Utils;
 /** What one rehearsal of a job writes to in place of the job's own shuffles, state and files. Closing removes it. */
 final class Scratch implements AutoCloseable {
     private static final String STATE_STORE = "org.apache.spark.sql.execution.streaming.state.StateStore";
+    private static final int LAST_STATE_VERSION = 4;
     private static final AtomicInteger NEXT_SHUFFLE = new AtomicInteger(2_000_000_000);
 
     final Recipe recipe;
@@ -41,34 +42,36 @@ final class Scratch implements AutoCloseable {
         return "file:" + new File(directory, name).getPath();
     }
 
-    /** A new executor's first task loads its state from files, so a stateful job runs again, on what it wrote. */
+    /** A stateful job runs on, as a new executor's batches do: the first loads its state, and the rest have it. */
     boolean nextStateVersion() throws Exception {
-        if (recipe.statePaths.isEmpty() || stateHasIds || stateVersion > 0) {
+        if (recipe.statePaths.isEmpty() || stateHasIds || stateVersion == LAST_STATE_VERSION) {
             return false;
         }
-        release();
-        stateVersion++;
+        releaseShuffles();
+        if (stateVersion++ == 0) {
+            unloadStateStores();
+        }
         return true;
     }
 
     @Override
     public void close() throws Exception {
         try {
-            release();
+            releaseShuffles();
+            if (!recipe.statePaths.isEmpty()) {
+                unloadStateStores();
+            }
         } finally {
             JavaUtils.deleteRecursively(directory);
         }
     }
 
-    private void release() throws Exception {
+    private void releaseShuffles() {
         for (int id : shuffles.values()) {
             SparkEnv.get().mapOutputTracker().unregisterShuffle(id);
             SparkEnv.get().shuffleManager().unregisterShuffle(id);
         }
         shuffles.clear();
-        if (!recipe.statePaths.isEmpty()) {
-            unloadStateStores();
-        }
     }
 
     @SuppressWarnings("unchecked")
