@@ -106,6 +106,16 @@ def watched(adapter, path, events):
     return list(watch(path, "500ms", once=True, plugins=[adapter]))
 
 
+@pytest.mark.parametrize("tick_ns", [1, 1_000, 100_000, 1_000_000])
+def test_events_of_one_instant_break_no_invariant(adapter, tick_ns, tmp_path):
+    events = [
+        event | {"ns": event["ns"] // tick_ns * tick_ns} if "ns" in event else event for event in recorded_events()
+    ]
+    windows = watched(adapter, tmp_path / "log", events)[1:-1]
+    assert windows
+    assert [violation for window in windows for violation in window.violations] == []
+
+
 @pytest.mark.parametrize("error_s", [-3600, 3600, 10**9])
 def test_one_wrong_time_costs_only_its_event(adapter, error_s, tmp_path, monkeypatch):
     monkeypatch.setattr(codecs, "CHUNK", 2000)

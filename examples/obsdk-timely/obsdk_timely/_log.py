@@ -130,11 +130,12 @@ class Log:
                 worker.inbox = []
 
     def _send(self, sender: Worker, event: Event) -> Iterator[Activity]:
-        """A message between threads is there at once, but a parked worker gets it only when it has woken."""
+        """A message between threads is there a moment later, but a parked worker gets it only when it has woken."""
         for index, receiver in self._workers.items():
             if receiver is not sender and (event.event == "progress" or index == event.to):
                 if receiver.inbox is None:
-                    yield Activity(event.event, sender.name, event.ns, event.ns, to_worker=receiver.name)
+                    # With no time at all, two that cross in one tick of the clock would form a cycle.
+                    yield Activity(event.event, sender.name, event.ns, event.ns + 1, to_worker=receiver.name)
                 else:
                     receiver.inbox.append((event.event, sender.name, event.ns))
 
@@ -147,7 +148,7 @@ class Log:
             # A park that no message ended was ended by a timer, so it is no wait for another worker.
             activity = "waiting" if worker.inbox else "idle"
             for kind, sender, sent in worker.inbox:
-                yield Activity(kind, sender, sent, now, to_worker=worker.name)
+                yield Activity(kind, sender, min(sent, now - 1), now, to_worker=worker.name)
         if worker.since is not None and now > worker.since:
             yield Activity(activity, worker.name, worker.since, now, operator)
         worker.since, worker.inbox = now, None
