@@ -20,6 +20,8 @@ from pathlib import Path
 TURN_S = 0.5
 THREADS = {"C1 Comp": "JIT", "C2 Comp": "JIT", "GC Thread": "GC", "G1 ": "GC", "Executor task": "tasks"}
 THREADS |= {"obsdk-profiler": "profiler's start", "JFR": "sampling", "obsdk-py-spy": "sampling"}
+# A collector that sizes its heap by its pause times would be misled by the turns, differently in each run.
+STEADY_HEAP = {"spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-UseAdaptiveSizePolicy -Xms1g"}
 IDLE_JVM = """public class Idle { public static void main(String[] arguments) throws Exception {
     java.lang.management.ManagementFactory.getPlatformMBeanServer();
     Class.forName("obsdk.Capture").getMethod("eventJson", String.class, String.class).invoke(null, "start", "{}");
@@ -84,7 +86,9 @@ def pair(seconds: float, profiled_role: str, flags: list[str]) -> tuple[Counter[
         roles = sorted(("leader", "follower"), key=lambda role: role == profiled_role)
         commands = []
         for role, own in zip(roles, ([], flags), strict=True):
-            submit = spark.spark().command(__file__, role, board, until, master="local[*]", light=False)
+            submit = spark.spark().command(
+                __file__, role, board, until, master="local[*]", light=False, conf=STEADY_HEAP
+            )
             commands.append([OBSDK, "run", "-o", board / f"capture-{role}", *own, "--", *submit])
         totals = in_turns(commands, TURN_S, cwd=board, env=spark.spark().env(board), stderr=subprocess.DEVNULL)
         plain, profiled = (
@@ -113,14 +117,23 @@ def fixed_cost() -> float:
             return cost(command, cwd=scratch, env=spark.spark().env(scratch), stderr=subprocess.DEVNULL).cpu_s
 
         # The first pair may have to compile the capture jars.
-        return statistics.fmean([run("--profile") - run() for _ in range(4)][1:])
+        return statistics.fmean([run("--profile") - run() for _ in range(8)][1:])
 
 
 def compiler_slowdown() -> float:
-    """The share that exact debug information adds to the JIT's time, where both sides compile the same methods."""
-    java = ["java", "-Xcomp", "-XX:+UnlockDiagnosticVMOptions"]
-    commands = [[*java, f"-XX:{sign}DebugNonSafepoints", "-version"] for sign in "-+"]
-    without, with_it = in_turns(commands, 0.02, stderr=subprocess.DEVNULL)
+    """The share that exact debug information and a retransforming agent add to the JIT's time, on the same methods."""
+    from _measure import cost
+
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "Agent.java").write_text("public class Agent { public static void premain(String text) {} }")
+        cost(["javac", "Agent.java"], cwd=scratch)
+        commands = []
+        for sign, retransforms in (("-", "false"), ("+", "true")):
+            Path(scratch, "manifest").write_text(f"Premain-Class: Agent\nCan-Retransform-Classes: {retransforms}\n")
+            cost(["jar", "cfm", f"{retransforms}.jar", "manifest", "Agent.class"], cwd=scratch)
+            flags = ["-XX:+UnlockDiagnosticVMOptions", f"-XX:{sign}DebugNonSafepoints"]
+            commands.append(["java", "-Xcomp", f"-javaagent:{retransforms}.jar", *flags, "-version"])
+        without, with_it = in_turns(commands, 0.02, cwd=scratch, stderr=subprocess.DEVNULL)
     return with_it / without - 1
 
 
@@ -142,7 +155,7 @@ def main() -> None:
         report("samples", samples)
         report("microseconds a sample", 1e6 * sampling / samples)
         report("fixed CPU s", fixed)
-        slowdown = statistics.fmean(compiler_slowdown() for _ in range(3))
+        slowdown = statistics.fmean(compiler_slowdown() for _ in range(5))
         compiling = max(slowdown, 0) * statistics.fmean(plain["JIT"] for plain, _ in results)
         report("CPU s of slower compiling", compiling)
         report("the counted parts together, %", 100 * (sampling + fixed + compiling) / whole, at_most=3)

@@ -14,9 +14,6 @@ import obsdk
 _EVENTS = ("cpu", "wall", "alloc", "lock")
 _DEFAULT_INTERVAL_MS = 40
 _OUTPUT_OPTIONS = ("file", "loop", "timeout", "stop", "collapsed", "flat", "traces", "flamegraph", "tree", "otlp")
-# JFR's start rewrites some JDK classes. Compiling its bytecode library with inlining would be a third of that cost.
-# The jar's manifest saves more: with no agent that may retransform, JDK 17 would then discard all compiled code.
-_CHEAP_JFR_START = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,jdk/internal/org/objectweb/asm/Frame.*"]
 
 _OPTIONS = (
     click.Option(["--profile"], is_flag=True, help="Record stack samples too. Each --profile-* option implies it."),
@@ -51,9 +48,8 @@ def _prepare(run: obsdk.Run) -> None:
     if profiler == "async":
         settings["options"] = _start_options(events, interval, _listed(given.get("profile_options")))
         settings["library"] = _library(run, given.get("profile_library"))
-    else:
-        run.jvm_options += _CHEAP_JFR_START
     run.settings |= {f"profile.{name}": value for name, value in settings.items()}
+    # Their manifest lets the agent retransform. With no such agent, JFR's start on JDK 17 discards all compiled code.
     run.java.append(obsdk.JavaSources(Path(__file__).with_name("java")))
     # Without these, samples in inlined code are blamed on the nearest safepoint's method.
     run.jvm_options += ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.live
 def hot_classes(tmp_path_factory):
     directory = tmp_path_factory.mktemp("classes")
     javac = support.require("javac", "apt-get install default-jdk-headless")
-    subprocess.run([javac, "-d", directory, JOBS / "Hot.java"], check=True)
+    subprocess.run([javac, "-d", directory, JOBS / "Hot.java", JOBS / "Bare.java"], check=True)
     return directory
 
 
@@ -174,6 +174,19 @@ def test_jfrs_stage_filter_on_spark_3(tmp_path, hot_classes):
 def test_starting_jfr_does_not_discard_the_drivers_compiled_code(under_jfr, jfr_directory):
     """JDK 17 does, unless an agent may retransform classes."""
     assert "Marked all nmethods" not in (jfr_directory / "redefined.log").read_text()
+
+
+@pytest.mark.parametrize("version", [17, 25])
+def test_jfrs_start_spares_the_compiler_and_prints_nothing(version, hot_classes, tmp_path):
+    temporary = tmp_path / "a = b"
+    temporary.mkdir()
+    java = [jfr.jdk(version) / "java", f"-Djava.io.tmpdir={temporary}", "-cp", hot_classes]
+    run = ["run", "-o", tmp_path / "capture", "--framework", "spark", *FAST, "--"]
+    done = support.cli(*run, *java, "Bare", tmp_path / "directives", env=spark.spark().env(tmp_path))
+    assert done.stdout == "done\n"
+    assert "jdk/internal/org/objectweb/asm/*.*" in (tmp_path / "directives").read_text()
+    assert samples_in(obsdk_profile.profile(obsdk.load(tmp_path / "capture")), "Hot.red") > 20
+    assert list(temporary.iterdir()) == []
 
 
 def test_setup_carries_async_profiler_for_both_processors(tmp_path):

@@ -1,16 +1,23 @@
 package obsdk.profile;
 
 import java.io.File;
+import java.io.IOException;
 import java.lang.management.ManagementFactory;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import javax.management.JMException;
 import javax.management.ObjectName;
+import obsdk.Capture;
 
 /** JFR, through reflection because Java 8's API does not list it. It records no arguments, properties or environment. */
 final class FlightRecorder implements Sampler {
+    private static final String NOT_FOR_C2 =
+            "[{match: [\"jdk/internal/org/objectweb/asm/*.*\", \"jdk/jfr/internal/Metadata*.*\"], c2: {Exclude: true}}]";
+
     private final Class<?> type = Class.forName("jdk.jfr.Recording");
     private final Map<String, String> settings = new HashMap<>();
     private Object recording;
@@ -34,6 +41,7 @@ final class FlightRecorder implements Sampler {
             enable("JavaMonitorEnter", "stackTrace", "true", "threshold", "10 ms");
             enable("ThreadPark", "stackTrace", "true", "threshold", "10 ms");
         }
+        spareTheCompiler();
         deepenStacks();
         Class.forName("jdk.jfr.FlightRecorder").getMethod("getFlightRecorder").invoke(null);
     }
@@ -72,13 +80,28 @@ final class FlightRecorder implements Sampler {
     private static void deepenStacks() {
         if (ManagementFactory.getRuntimeMXBean().getInputArguments().toString().contains("stackdepth=")) return;
         try {
-            ManagementFactory.getPlatformMBeanServer().invoke(
-                    new ObjectName("com.sun.management:type=DiagnosticCommand"),
-                    "jfrConfigure",
-                    new Object[] {new String[] {"stackdepth=512"}},
-                    new String[] {String[].class.getName()});
+            command("jfrConfigure", "stackdepth=512");
         } catch (JMException | RuntimeException e) {
             // Stacks stay shallow, and the profile says how many were cut.
         }
+    }
+
+    /** JFR's start runs the JDK's bytecode library just long enough for C2 to compile it, at a cost never won back. */
+    private static void spareTheCompiler() {
+        try {
+            Path directives = File.createTempFile("directives", ".json", Capture.scratch()).toPath();
+            Files.write(directives, NOT_FOR_C2.getBytes(StandardCharsets.US_ASCII));
+            command("compilerDirectivesAdd", "\"" + directives + "\"");
+        } catch (IOException | JMException | RuntimeException e) {
+            // Java 8 has no directives, so there the start costs more.
+        }
+    }
+
+    private static void command(String name, String argument) throws JMException {
+        ManagementFactory.getPlatformMBeanServer().invoke(
+                new ObjectName("com.sun.management:type=DiagnosticCommand"),
+                name,
+                new Object[] {new String[] {argument}},
+                new String[] {String[].class.getName()});
     }
 }

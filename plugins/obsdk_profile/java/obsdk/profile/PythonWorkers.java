@@ -12,6 +12,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import obsdk.Capture;
 
@@ -59,6 +60,7 @@ final class PythonWorkers {
 
     void stop() throws InterruptedException {
         stopping = true;
+        LockSupport.unpark(thread);
         thread.join(10_000);
     }
 
@@ -70,7 +72,8 @@ final class PythonWorkers {
                     scanned = System.nanoTime();
                 }
                 poll();
-                Thread.sleep(spies.isEmpty() && pythons.values().stream().allMatch(n -> n == 0) ? 200 : intervalMillis);
+                boolean quiet = spies.isEmpty() && pythons.values().stream().allMatch(n -> n == 0);
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(quiet ? 200 : intervalMillis));
             }
         } catch (Throwable e) {
             notCovered(e.getMessage());
