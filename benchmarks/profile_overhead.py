@@ -146,6 +146,8 @@ def main() -> None:
     parser.add_argument("--control", action="store_true", help="profile neither run, to show the noise")
     arguments = parser.parse_args()
     flags, fixed = [] if arguments.control else ["--profile"], fixed_cost()
+    print("Not counted, since it may compile the capture jars:", end=" ")
+    pair(0, "leader", flags)
     results = [pair(arguments.seconds, ("follower", "leader")[n % 2], flags) for n in range(arguments.pairs)]
     whole = statistics.fmean(plain["all"] for plain, _ in results)
     report("the job's CPU s", whole)

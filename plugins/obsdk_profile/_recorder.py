@@ -12,14 +12,14 @@ import click
 import obsdk
 
 _EVENTS = ("cpu", "wall", "alloc", "lock")
-_DEFAULT_INTERVAL_MS = 40
+_DEFAULT_INTERVAL_MS = 50
 _OUTPUT_OPTIONS = ("file", "loop", "timeout", "stop", "collapsed", "flat", "traces", "flamegraph", "tree", "otlp")
 
 _OPTIONS = (
     click.Option(["--profile"], is_flag=True, help="Record stack samples too. Each --profile-* option implies it."),
     click.Option(["--profiler"], type=click.Choice(["jfr", "async"]), help="JFR (the default) or async-profiler."),
     click.Option(["--profile-events"], metavar="LIST", help="Any of cpu (the default), wall, alloc and lock."),
-    click.Option(["--profile-interval"], type=click.IntRange(1, 1000), metavar="MS", help="Between samples: 40."),
+    click.Option(["--profile-interval"], type=click.IntRange(1, 1000), metavar="MS", help="Between samples: 50."),
     click.Option(["--profile-stages"], metavar="LIST", help="Sample only while these stages run, by id or name."),
     click.Option(["--profile-library"], metavar="PATH", help="Your own libasyncProfiler, as the JVMs see it."),
     click.Option(["--profile-options"], metavar="LIST", help="Start options for async-profiler, such as cstack=dwarf."),

@@ -14,7 +14,7 @@ public final class Profiler implements Extension {
     private static final AtomicInteger FILES = new AtomicInteger();
 
     private final String stages = Capture.setting("profile.stages", "");
-    private final long intervalMillis = Long.parseLong(Capture.setting("profile.interval_ms", "40"));
+    private final long intervalMillis = Long.parseLong(Capture.setting("profile.interval_ms", "50"));
     private final long fileSeconds = Long.parseLong(Capture.setting("profile.file_seconds", "60"));
     private final AtomicInteger wantedTasks = new AtomicInteger();
     private final Thread thread = daemon("obsdk-profiler", this::run);

@@ -33,6 +33,7 @@ final class PythonWorkers {
     private final Set<String> taskThreads = ConcurrentHashMap.newKeySet();
     private final ThreadLocal<Boolean> noted = ThreadLocal.withInitial(this::noteOwnThread);
     private volatile boolean stopping;
+    private boolean tasksUsePython;
     private int failures;
 
     PythonWorkers(long intervalMillis, long fileSeconds, BooleanSupplier wanted) {
@@ -73,7 +74,8 @@ final class PythonWorkers {
                 }
                 poll();
                 boolean quiet = spies.isEmpty() && pythons.values().stream().allMatch(n -> n == 0);
-                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(quiet ? 200 : intervalMillis));
+                long pause = TimeUnit.MILLISECONDS.toNanos(quiet ? 200 : intervalMillis);
+                LockSupport.parkNanos(quiet && !tasksUsePython ? SCAN_NANOS : pause);
             }
         } catch (Throwable e) {
             notCovered(e.getMessage());
@@ -90,7 +92,11 @@ final class PythonWorkers {
     private void findPythons(boolean ofEveryThread) {
         String[] threads = ofEveryThread ? new File("/proc/self/task").list() : null;
         taskThreads.removeIf(tid -> !new File("/proc/self/task", tid).exists());
-        for (String tid : threads == null ? taskThreads.toArray(new String[0]) : threads) addPythons("self", tid);
+        for (String tid : threads == null ? taskThreads.toArray(new String[0]) : threads) {
+            int known = pythons.size();
+            addPythons("self", tid);
+            tasksUsePython |= pythons.size() > known && taskThreads.contains(tid);
+        }
     }
 
     private void addPythons(String pid, String tid) {
