@@ -34,14 +34,17 @@ _GENERATED = re.compile(
 )
 
 
+def may_block(frames: Sequence[str]) -> bool:
+    """Whether it is in a read that could be of a pipe or a socket."""
+    return bool(frames) and frames[-1].endswith(_READS) and not any("FileChannelImpl." in f for f in frames[-12:-1])
+
+
 def is_waiting(frames: Sequence[str]) -> bool:
     if not frames:
         return False
     leaf = frames[-1]
-    if leaf.endswith(_READS):
+    if may_block(frames):
         callers = " ".join(frames[-12:-1])
-        if "FileChannelImpl." in callers:
-            return False
         return any(name in callers for name in _BLOCKING_CALLERS + _PIPE_CALLERS)
     found = _WAITING.search(leaf)
     # Queue.poll and Consumer.accept are not the C library's poll and accept.

@@ -146,3 +146,15 @@ def test_what_was_allocated_before_the_recording_is_left_out(tmp_path):
     job = jfr.PROFILE_TESTS / "jobs" / "RecordedLate.java"
     subprocess.run([jfr.jdk(17) / "java", "-XX:TieredStopAtLevel=1", "-Xmx64m", job, tmp_path / "late.jfr"], check=True)
     assert 0 < obsdk_profile.profile(obsdk.load(tmp_path / "late.jfr"), kind="alloc").total < 500e6
+
+
+@pytest.mark.live
+def test_a_read_that_blocks_is_idle_whoever_called_it(tmp_path):
+    job, recording = jfr.PROFILE_TESTS / "jobs" / "Readers.java", tmp_path / "readers.jfr"
+    subprocess.run([jfr.jdk(17) / "java", "-XX:TieredStopAtLevel=1", job, recording], check=True)
+    blocked, working = obsdk.load(recording).query(
+        """select list_contains(frames, 'Readers.working') as works, count(*) as n, avg(idle::int) as idle
+           from sample join stack on id = stack_id where frames[-1] like '%.readBytes' group by 1 order by 1"""
+    )
+    assert min(working["n"], blocked["n"]) >= 5
+    assert working["idle"] < 0.5 < blocked["idle"]

@@ -7,7 +7,8 @@ from functools import cache
 from itertools import repeat
 from typing import Any
 
-from obsdk_profile._frames import is_waiting
+from obsdk_profile._frames import is_waiting, may_block
+from obsdk_profile._jfr.blocked import with_blocked_reads_idle
 from obsdk_profile._jfr.chunk import Chunk
 from obsdk_profile._jfr.names import Names
 from obsdk_profile._recording import Gauge, Kind, Recording, Sample
@@ -34,7 +35,10 @@ class ChunkEvents:
         self._changes: dict[tuple[str, str], list[tuple[int, str]]] = {}
         self._read_settings()
         self._is_async = ("jdk.ActiveRecording", "engine") in settings and chunk.header.minor == 0
-        running = self._async_samples() if self._is_async else self._jdk_samples()
+        running = list(self._async_samples() if self._is_async else self._jdk_samples())
+        if not self._is_async:
+            reads = {number for stack, number in self._part.stacks.items() if may_block(stack.frames)}
+            running = with_blocked_reads_idle(running, reads)
         self._samples = [*running, *self._allocations(), *self._locks()]
         self._gauges = list(self._read_gauges())
         cores = next((e["hwThreads"] & 0xFFFF for e in chunk.events("jdk.CPUInformation")), 0)
