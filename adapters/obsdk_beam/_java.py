@@ -134,8 +134,10 @@ def _direct(loader: obsdk.Loader, log: obsdk.ProcessLog, stretches: list[_Stretc
         )
         for partition, parts in enumerate(by_container.values()):
             id, start, end = f"task:{number}.{partition}", parts[0].start_ns, parts[-1].end_ns
-            thread = f"thread:{log.id}:{parts[0].thread}"
-            app.add("thread", id=thread, process_id=process, name=parts[0].thread_name)
+            java_id, name = parts[0].thread, parts[0].thread_name
+            unlogged = obsdk.LogThread(f"thread:{log.id}:{java_id}", name, java_id=java_id)
+            thread = log.threads.setdefault(java_id, unlogged).id
+            app.add("thread", id=thread, process_id=process, name=name)
             place = {"parent_id": stage, "process_id": process, "thread_id": thread}
             app.add(
                 "span", id=id, kind="task", name=f"bundle {partition}", attempt=0, start_ns=start, end_ns=end, **place

@@ -48,6 +48,14 @@ class ProfiledJvm:
             return [Placement(app, self._process(app, facts.pid), clock_shift_ns=shift) for app, _ in self.homes]
         return [Placement(app, process, clock_shift_ns=shift) for app, process in self.homes]
 
+    def complete_threads(self, recording: Recording) -> None:
+        """A capture has a thread's OS id only if the thread itself logged, on Linux. The profiler knows them all."""
+        for java_id, thread in self.log.threads.items():
+            if thread.os_tid is None and (os_tid := recording.os_tids.get(java_id)):
+                thread.os_tid = os_tid
+                for app, _ in self.homes:
+                    app.sql("update thread set os_tid = ?, inferred = false where id = ?", os_tid, thread.id)
+
     def store_the_rest(self) -> None:
         """Its gauges, and whatever kept it from profiling."""
         rest = self._losses

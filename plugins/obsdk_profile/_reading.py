@@ -63,6 +63,7 @@ class _Reading:
         else:
             recording = self._jfr.read(source.chunks())
             recording.pid, recording.cpu_ns, recording.gauges = jvm.log.pid, facts.cpu_ns, []
+            jvm.complete_threads(recording)
         recording.host = jvm.log.host
         return recording, jvm.places(facts) or place(recording, source, self._loader)
 

@@ -52,6 +52,8 @@ class Recording:
     gauges: list[Gauge] = field(default_factory=list)
     loads: list[tuple[int, float]] = field(default_factory=list)
     """Times, each with the cores that the process kept busy since the one before."""
+    os_tids: dict[int, int] = field(default_factory=dict)
+    """The OS's id for each of Java's thread ids."""
     cpu_ns: int | None = None
     """The process's CPU time over the whole recording, where that was measured."""
     gaps: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -40,6 +40,7 @@ class ChunkEvents:
             reads = {number for stack, number in self._part.stacks.items() if may_block(stack.frames)}
             running = with_blocked_reads_idle(running, reads)
         self._samples = [*running, *self._allocations(), *self._locks()]
+        self._os_tids = self._names.os_tids()
         self._gauges = list(self._read_gauges())
         cores = next((e["hwThreads"] & 0xFFFF for e in chunk.events("jdk.CPUInformation")), 0)
         self._loads = [(g.time_ns, g.value / 100 * cores) for g in self._gauges if g.name == "cpu.jvm" and g.time_ns]
@@ -57,6 +58,7 @@ class ChunkEvents:
             recording.samples += [Sample(s[0], ids[s[1]], *s[2:]) for s in self._samples]
         else:
             recording.stacks, recording.samples = self._part.stacks, self._samples
+        recording.os_tids |= self._os_tids
         recording.gauges += self._gauges
         recording.gaps += self._part.gaps
         recording.loads += self._loads

@@ -34,6 +34,11 @@ class Names:
             return Stack.of(NO_STACK)
         return Stack(tuple(map(self._method, raw.methods.tolist())), tuple(raw.lines.tolist()), raw.truncated)
 
+    def os_tids(self) -> dict[int, int]:
+        """By Java's thread id."""
+        java_ids = self._chunk.constants("java.lang.Thread", "javaThreadId")
+        return {java_id: os_tid for key, java_id in java_ids.items() if java_id and (os_tid := self.thread(key)[0])}
+
     def _name_method(self, key: int) -> str:
         owner = self.of_class(self._method_owners.get(key))
         name = self._symbol(self._method_names.get(key)) or "[unknown]"
