@@ -45,9 +45,9 @@ public final class Local {
         System.exit(0);
     }
 
-    /** Those that can keep up are run until every tuple is settled. The others do 40 tuples a second. */
+    /** Those that can keep up are run until every tuple is settled. The others do about two fifths. */
     private static boolean isDone(String name, long tuples) {
         long settled = Orders.seen(name, "Source", "acked").get() + Orders.seen(name, "Source", "failed").get();
-        return settled >= (List.of("slow", "throttled", "skewed").contains(name) ? tuples * 0.4 : tuples);
+        return settled >= (List.of("slow", "throttled", "skewed", "swamped").contains(name) ? tuples * 0.4 : tuples);
     }
 }

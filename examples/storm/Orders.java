@@ -30,6 +30,7 @@ import org.apache.storm.utils.Utils;
  *   dropping   Store never acks one tuple in ten
  *   crashing   Parse throws in the first two workers
  *   flood      Source emits 100 times as fast, and Parse fails one tuple in ten
+ *   swamped    Source emits 200 times as fast, and Slow computes for 0.1 ms a tuple
  *   healthy    nothing
  */
 final class Orders {
@@ -49,7 +50,7 @@ final class Orders {
     }
 
     static int perSecond(String name) {
-        return name.equals("flood") ? 100 * PER_SECOND : PER_SECOND;
+        return PER_SECOND * (name.equals("flood") ? 100 : name.equals("swamped") ? 200 : 1);
     }
 
     static Config settings(String name) {
@@ -118,6 +119,7 @@ final class Orders {
         private final int millis;
         private transient OutputCollector out;
         private String component;
+        private long noise;
 
         Step(String name, int millis) {
             this.name = name;
@@ -136,6 +138,9 @@ final class Orders {
             if (millis > 0) {
                 Utils.sleep(millis);
             }
+            if (is("swamped", "Slow")) {
+                spin(100_000);
+            }
             seen(name, component, "executed").incrementAndGet();
             if (is("crashing", "Parse") && number == 200 && (isNew("crash-1") || isNew("crash-2"))) {
                 throw new IllegalStateException("planted crash");
@@ -145,6 +150,14 @@ final class Orders {
             } else if (!(is("dropping", "Store") && number % 10 == 0)) {
                 out.emit(tuple, tuple.getValues());
                 out.ack(tuple);
+            }
+        }
+
+        private void spin(long nanos) {
+            for (long end = System.nanoTime() + nanos; System.nanoTime() < end; ) {
+                for (int i = 0; i < 1000; i++) {
+                    noise = noise * 31 + (noise >>> 7) + 1;
+                }
             }
         }
 

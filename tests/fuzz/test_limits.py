@@ -1,6 +1,7 @@
 """Input past each stated limit, at its default, is refused by the real command under a cap on memory and CPU time."""
 
 import gzip
+import json
 import resource
 import struct
 import tarfile
@@ -29,8 +30,8 @@ OPENINGS = {
 }
 
 
-def cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (1536 * MIB, 1536 * MIB))
+def cap(mebibytes=1536):
+    resource.setrlimit(resource.RLIMIT_DATA, (mebibytes * MIB, mebibytes * MIB))
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 
@@ -79,6 +80,23 @@ def test_perf_records_that_unpack_too_far(tmp_path):
 def test_a_followed_line_of_over_512_mib(tmp_path):
     content = zstd(OPENINGS["activities"]) + zstd(b"x" * MIB) * 513
     assert "has a line of over" in refusal(tmp_path, content, "watch", "--once", tmp_path / "input")
+
+
+def test_a_piped_line_of_over_16_mib(tmp_path):
+    (tmp_path / "input").write_bytes(OPENINGS["activities"] + b"x" * 40 * MIB)
+    with (tmp_path / "input").open("rb") as piped:
+        done = support.cli("watch", "-", expect=2, stdin=piped, preexec_fn=cap, env={"OPENBLAS_NUM_THREADS": "1"})
+    assert "has a line of over" in done.stderr
+
+
+@pytest.mark.extended
+def test_a_window_of_over_four_million_records(tmp_path):
+    line = '{{"activity":"processing","worker":"w{}","start_ns":{},"end_ns":{}}}\n'
+    with (tmp_path / "input").open("w") as log:
+        log.writelines(line.format(n % 10, n // 10, n // 10 + 1) for n in range(9_000_000))
+    watch = ["watch", tmp_path / "input", "--once", "--window", "1h", "--json"]
+    windows = support.cli(*watch, preexec_fn=lambda: cap(2560), env={"OPENBLAS_NUM_THREADS": "1"}).stdout.splitlines()
+    assert "overflow" in {gap["code"] for window in map(json.loads, windows) for gap in window["gaps"]}
 
 
 def test_a_layout_that_would_take_for_ever_to_match(tmp_path):

@@ -129,6 +129,26 @@ def test_a_flood_is_sampled_says_so_and_keeps_exact_failures(flood):
     assert ("failed_tuples", "Parse") in causes(app)
 
 
+@pytest.mark.extended
+def test_a_flood_is_counted_exactly_on_request(tmp_path):
+    storm.local(tmp_path, variants=["flood"], jvm=["-Dobsdk.storm.exact=true"])
+    (app,), own = obsdk.load(tmp_path / "capture").applications, storm.own_counts(tmp_path)
+    assert app.sql("select bool_or(sampled) from storm_reading") == [(False,)]
+    for component, count in ("Source", "emitted"), ("Source", "acked"), ("Parse", "executed"), ("Store", "executed"):
+        assert total(app, component, count) == own["flood", component, count]
+
+
+@pytest.mark.extended
+def test_a_sampled_bolt_at_capacity_is_found(tmp_path):
+    (app,) = obsdk.load(storm.local(tmp_path, variants=["swamped"]) / "capture").applications
+    app.analyze()
+    assert app.sql("select bool_or(sampled) from storm_reading where component = 'Slow'") == [(True,)]
+    capacity = findings(app)[0]
+    assert (capacity.kind, capacity.stage_name) == ("backpressure", "Slow")
+    assert 0.0001 <= capacity.details["latency_s"] < 0.0004
+    assert capacity.details["parallelism_needed"] >= 2
+
+
 def test_quiet_tasks_are_not_sampled(apps):
     assert {app.sql("select bool_or(sampled) from storm_reading")[0][0] for app in apps.values()} == {False}
 

@@ -32,16 +32,16 @@ PLANTED_SINCE_4 = ["billing-consumer", "vanishing-consumer", "restarting-consume
 
 def planted(directory, version):
     scenarios = [*PLANTED, "throttled", *(PLANTED_SINCE_4 if version >= "4" else [])]
-    _captured(directory, version, scenarios, {"archive": _sink(2, millis=200), "broken": _sink(1, millis=-1)})
+    _captured(directory, version, scenarios, {"archive": sink(2, millis=200), "broken": sink(1, millis=-1)})
 
 
 def healthy(directory, version):
     scenarios = ["healthy-classic", "counting-classic"]
     scenarios += ["healthy-consumer", "counting-streams"] if version >= "4" else []
-    _captured(directory, version, scenarios, {"clock": {"connector.class": "Source"}, "archive": _sink(2, millis=0)})
+    _captured(directory, version, scenarios, {"clock": {"connector.class": "Source"}, "archive": sink(2, millis=0)})
 
 
-def _sink(tasks, millis):
+def sink(tasks, millis):
     return {"connector.class": "Sink", "topics": "events", "tasks.max": tasks, "millis": millis}
 
 

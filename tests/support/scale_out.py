@@ -62,7 +62,7 @@ class Run:
         return sorted((task for task in self.tasks if task.executor == executor), key=lambda task: task.launch_ms)
 
 
-def run(spark, directory, *arguments, job=JOB, run_options=(), conf=None, light=True, **options):
+def run(spark, directory, *arguments, job=JOB, run_options=(), conf=None, light=True, master=CLUSTER, **options):
     """`light` gives the executors a quick compiler only."""
     done = spark.submit(
         job,
@@ -71,7 +71,7 @@ def run(spark, directory, *arguments, job=JOB, run_options=(), conf=None, light=
         directory=directory,
         capture=directory / "capture",
         run_options=run_options,
-        master=CLUSTER,
+        master=master,
         conf=ONE_EXECUTOR_AT_FIRST | _FREQUENT_SNAPSHOTS | (conf or {}),
         event_log=directory / "events",
         light=light,

@@ -1,6 +1,6 @@
 """A stateful stream to which executors are added. Usage: DIRECTORY QUERY STEP...
 
-QUERY is `jvm` or `python`. A step is one of:
+QUERY is `jvm`, `python` or `pandas`. A step is one of:
   batches=N   wait for N more batches
   add         ask for another executor, and wait until it has finished a task
   add-killed  ask for another executor, kill its JVM while it warms up, and wait likewise for its replacement
@@ -79,7 +79,7 @@ def add(killed):
 
 
 source = spark.readStream.format("rate-micro-batch").options(rowsPerBatch=ROWS, numPartitions=2).load()
-key = F.udf(bucket, "long")("value") if kind == "python" else F.col("value") % KEYS
+key = F.col("value") % KEYS if kind == "jvm" else (F.udf if kind == "python" else F.pandas_udf)(bucket, "long")("value")
 counts = (
     source.select(key.alias("key"), "timestamp", F.length(F.sha2(F.col("value").cast("string"), 256)).alias("size"))
     .withWatermark("timestamp", "1 second")

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import toolbox
@@ -72,10 +73,9 @@ class Spark:
         return done
 
 
-def spark(version="4.3"):
-    """The installation of Spark "4.3" or "3.5", or of any full PySpark version."""
+def spark(version="4.3", packages=()):
+    """The installation of Spark "4.3" or "3.5", or of any full PySpark version. `packages` are installed beside it."""
     require("java", "apt-get install default-jdk-headless")
-    prefix = (
-        Path(sys.prefix) if version == "4.3" else toolbox.venv(f"pyspark=={'3.5.7' if version == '3.5' else version}")
-    )
+    full = {"3.5": "3.5.7", "4.3": metadata.version("pyspark")}.get(version, version)
+    prefix = Path(sys.prefix) if version == "4.3" and not packages else toolbox.venv(f"pyspark=={full}", *packages)
     return Spark(prefix / "bin" / "python", next(prefix.glob("lib/python*/site-packages/pyspark")))

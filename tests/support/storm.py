@@ -39,18 +39,16 @@ def build(work, version=NEWEST):
     subprocess.run([ROOT / "examples" / "storm" / "build", work], env=environment(STORM_VERSION=version), check=True)
 
 
-def local(work, version=NEWEST):
-    """Run every variant of Orders in local mode under `obsdk run`. It leaves capture/ and counts.tsv in `work`."""
+def local(work, version=NEWEST, variants=VARIANTS, run_options=(), jvm=()):
+    """Run these variants of Orders in local mode under `obsdk run`. It leaves capture/ and counts.tsv in `work`."""
     build(work, version)
-    _run(work, OBSDK, "run", "-o", "capture", "--", *JAVA, "Local", "10", *VARIANTS)
+    _run(work, OBSDK, "run", "-o", "capture", *run_options, "--", *JAVA, *jvm, "Local", "10", *variants)
     return work
 
 
 def flood(work, version=NEWEST):
     """The same for the one variant that has so many tuples that the hook rests."""
-    build(work, version)
-    _run(work, OBSDK, "run", "-o", "capture", "--", *JAVA, "Local", "10", "flood")
-    return work
+    return local(work, version, ["flood"])
 
 
 def distributed(work, version=NEWEST):

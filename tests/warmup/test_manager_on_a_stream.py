@@ -97,7 +97,8 @@ def test_offsets_state_sink_and_accumulators_hold_only_production(on):
     written = [task for task in on.tasks if task.kind == "ResultTask"]
     assert len(list((on.directory / "sink").glob("*.parquet"))) <= len(written) + 2
     read = [task for task in on.tasks if task.kind == "ShuffleMapTask" and task.reason == "Success"]
-    assert on.result["udf_calls"] == len(read) * ROWS // 2
+    # Spark logs a task that ends just as the stream is stopped, but no longer adds up its accumulators.
+    assert on.result["udf_calls"] in [(len(read) - late) * ROWS // 2 for late in range(3)]
 
 
 @pytest.mark.parametrize("source", ["event_log", "capture"])
@@ -133,6 +134,22 @@ def test_other_state_stores_and_versions(version, conf, tmp_path):
     run = scale_out.run(spark(version), tmp_path, "jvm", "batches=2", "add", "batches=6", run_options=ON, conf=conf)
     assert (run.warm_ups["1"]["state"], run.warm_ups["1"]["leftOut"]) == ("warm", [])
     assert not any(task["error"] for task in run.warm_ups["1"]["tasks"])
+    assert output(run) == expected((len(output(run)) // KEYS) or 1)
+
+
+@pytest.mark.extended
+def test_an_executor_of_several_slots_with_a_pandas_udf(tmp_path):
+    installed = spark(packages=["pandas<3", "pyarrow"])
+    conf = {"spark.executor.cores": 2, "spark.sql.shuffle.partitions": 4}
+    steps = ("batches=2", "add", "batches=6")
+    run = scale_out.run(
+        installed, tmp_path, "pandas", *steps, run_options=ON, conf=conf, master="local-cluster[2,2,1024]"
+    )
+    outcome = run.warm_ups["1"]
+    assert (outcome["state"], outcome["leftOut"]) == ("warm", [])
+    assert not any(task["error"] for task in outcome["tasks"])
+    assert "ArrowEvalPython" in " ".join(task["name"] for task in outcome["tasks"])
+    assert min(task.launch_ms for task in run.tasks_of("1")) >= outcome["end"]
     assert output(run) == expected((len(output(run)) // KEYS) or 1)
 
 
