@@ -1,16 +1,18 @@
 """Tell a read that blocks from one that works, where the names of its callers do not."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from itertools import groupby
 
-from obsdk_profile._recording import Sample
+from obsdk_profile._frames import may_block
+from obsdk_profile._recording import Sample, Stack
 
 _BLOCKED_NS = 2_000_000_000
 
 
-def with_blocked_reads_idle(samples: list[Sample], reads: Container[int]) -> list[Sample]:
-    """A thread that gets data is also sampled outside its read. `reads` holds the stacks that end in one."""
+def with_blocked_reads_idle(samples: list[Sample], stacks: Mapping[Stack, int]) -> list[Sample]:
+    """A thread that gets data is also sampled outside its read."""
+    reads = {number for stack, number in stacks.items() if may_block(stack.frames)}
     readers = {s.os_tid for s in samples if s.stack in reads and not s.idle and s.os_tid is not None}
     if not readers:
         return samples

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import repeat
 from typing import Any
 
-from obsdk_profile._frames import is_waiting, may_block
+from obsdk_profile._frames import is_waiting
 from obsdk_profile._jfr.blocked import with_blocked_reads_idle
 from obsdk_profile._jfr.chunk import Chunk
 from obsdk_profile._jfr.names import Names
@@ -35,10 +35,11 @@ class ChunkEvents:
         self._changes: dict[tuple[str, str], list[tuple[int, str]]] = {}
         self._read_settings()
         self._is_async = ("jdk.ActiveRecording", "engine") in settings and chunk.header.minor == 0
-        running = list(self._async_samples() if self._is_async else self._jdk_samples())
-        if not self._is_async:
-            reads = {number for stack, number in self._part.stacks.items() if may_block(stack.frames)}
-            running = with_blocked_reads_idle(running, reads)
+        running: Iterable[Sample]
+        if self._is_async:
+            running = self._async_samples()
+        else:
+            running = with_blocked_reads_idle(list(self._jdk_samples()), self._part.stacks)
         self._samples = [*running, *self._allocations(), *self._locks()]
         self._os_tids = self._names.os_tids()
         self._gauges = list(self._read_gauges())
