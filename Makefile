@@ -9,7 +9,7 @@ demo: $(VENV)/.runtime
 	@$(BIN)/obsdk demo
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest --quick --numprocesses=auto --dist=loadfile $(ARGS)
+	$(BIN)/pytest -m "not (live or extended or slow)" --numprocesses=auto --dist=loadfile $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -m "not extended" $(ARGS)

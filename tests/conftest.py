@@ -19,20 +19,3 @@ def shared():
     if not inputs.is_dir():
         pytest.skip("the public inputs are not beside this checkout")
     return inputs
-
-
-def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out live, extended and other slow tests")
-
-
-def pytest_collection_modifyitems(config, items):
-    def is_slow(item):
-        marked = item.get_closest_marker("live") or item.get_closest_marker("extended")
-        forks = {"cli", "cli_json", "OBSDK", "watching", "fleet", "subprocess"} & set(item.function.__code__.co_names)
-        sweeps = item.path.parent.name == "fuzz" or any(word in item.originalname for word in ("mutat", "damage"))
-        serves = "server" in item.originalname
-        return marked or forks or sweeps or serves or "shared" in item.fixturenames
-
-    if config.getoption("--quick"):
-        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
-        items[:] = [item for item in items if not is_slow(item)]

@@ -61,6 +61,7 @@ def test_a_secret_in_a_transforms_name_is_in_no_span():
     assert "Parse password" in spans and "hunter2" not in spans
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["python", "java"])
 def test_damaged_events_give_only_gaps_or_an_input_error(name):
     chance = random.Random(5)

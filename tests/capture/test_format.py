@@ -182,6 +182,7 @@ def test_the_incremental_parser_gives_what_a_whole_reading_does(tmp_path):
     assert (parser.lost, parser.damaged) == (0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_damage_gives_only_gaps_or_an_input_error(seed, tmp_path):
     rng, records = random.Random(seed), [dict(record) for record in RECORDS]

@@ -114,6 +114,7 @@ def test_rotated_and_gzipped_files_join(write, tmp_path):
     assert gaps(obsdk.load(tmp_path))["missing_part"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -20,6 +20,7 @@ def is_real(breakage):
     return breakage.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE
 
 
+@pytest.mark.slow
 def test_each_public_name_that_broke_has_an_upgrade_step(tmp_path):
     old, new = reference_docs.load("obsdk", manual.released(tmp_path, "obsdk")), reference_docs.load("obsdk")
     old.exports = [name for name, member in old.members.items() if member.is_alias and name[0] != "_"]
@@ -36,6 +37,7 @@ def test_each_public_name_that_broke_has_an_upgrade_step(tmp_path):
     assert sorted(name for name in broken if not re.search(rf"[`.]{name}\b", changelog)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [

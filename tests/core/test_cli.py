@@ -24,6 +24,7 @@ def renamed(path, name, **settings):
     return path
 
 
+@pytest.mark.slow
 def test_demo_fits_one_screen_and_names_its_planted_cause():
     lines = cli("demo").stdout.splitlines()
     assert lines[0].startswith("orders  Spark 4.3.0  succeeded")
@@ -41,6 +42,7 @@ def test_standard_input_and_the_json_shape():
     assert set(app["findings"][0]) >= {"kind", "stage_id", "stage_name", "saving_s", "evidence", "advice"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -63,12 +65,14 @@ def test_an_output_never_replaces_a_source(flag, tmp_path):
     assert log.read_bytes() == DEMO.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_does_not_cost_the_page(tmp_path):
     with subprocess.Popen([OBSDK, "analyze", DEMO, "--html", tmp_path / "page"], stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert (process.returncode, (tmp_path / "page").exists()) == (141, True)
 
 
+@pytest.mark.slow
 def test_fail_on_gates_by_kind_and_threshold():
     assert "skew>1%" in cli("analyze", DEMO, "--fail-on", "gc", "--fail-on", "skew>1%", expect=1).stderr
     (report,) = obsdk.load(DEMO).analyze().applications
@@ -78,6 +82,7 @@ def test_fail_on_gates_by_kind_and_threshold():
     assert met == {"any": True, "skew>1h": False, "skew>99%": False, "gaps": False, "spill": False}
 
 
+@pytest.mark.slow
 def test_a_logs_text_stays_text(tmp_path):
     name = '=cmd|"x",\x1b[2Jé'
     log = renamed(tmp_path / "log", name)
@@ -95,6 +100,7 @@ def test_no_output_holds_a_secret(tmp_path):
     assert "hunter2" not in str([trace.analyze().to_json(), trace.html(), (tmp_path / "spans").read_text(), tables])
 
 
+@pytest.mark.slow
 def test_a_broken_plugin_costs_one_warning(tmp_path):
     (tmp_path / "broken-1.dist-info").mkdir()
     (tmp_path / "broken-1.dist-info" / "METADATA").write_text("Name: broken\nVersion: 1\n")
@@ -118,6 +124,7 @@ def test_help_imports_no_heavy_library():
     assert not heavy & set(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_the_library_is_silent_and_leaves_global_state_alone(tmp_path):
     done = run_python(
         f"""

@@ -28,6 +28,7 @@ def flags(command):
     return {flag for option in command.get_params(click.Context(command)) for flag in option.opts}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", reference_docs.PAGES)
 def test_a_generated_page_is_current(name):
     assert (ROOT / "docs" / name).read_text() == reference_docs.PAGES[name](), "run `make docs`"

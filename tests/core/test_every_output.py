@@ -72,6 +72,7 @@ def run(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", list(inputs()))
 def test_every_command_answers_or_says_why_not(name, shared, run, tmp_path, monkeypatch):
     source, load, traces = str(shared / name), _load.load, []

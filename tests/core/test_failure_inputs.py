@@ -131,6 +131,7 @@ def folder(path, files):
     return path
 
 
+@pytest.mark.slow
 def test_a_trace_on_standard_input():
     (app,) = cli_json("analyze", "-", input=UNCAUGHT)["applications"]
     assert (app["framework"], app["status"], app["start_ms"]) == ("spark", "failed", None)

@@ -184,6 +184,7 @@ def test_a_bad_file_is_reported_and_the_others_still_serve(site_file, text, mess
     assert report.findings[0].cause == "heap"
 
 
+@pytest.mark.slow
 def test_a_healthy_run_loads_no_catalogue():
     log = Path(__file__).parents[1] / "diagnose/recordings/healthy.zstd"
     code = "import obsdk, sys; obsdk.load(sys.argv[1]).analyze(); print(*sys.modules)"

@@ -30,6 +30,7 @@ def apply(known, found):
     return {name: files for name, files in known.items() if files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["", "local://"])
 def test_after_any_changes_it_agrees_with_a_fresh_listing(scheme, tmp_path):
     chance, known, root = random.Random(1), {}, f"{scheme}{tmp_path}"

@@ -135,6 +135,7 @@ def test_plans_and_ordinary_messages_stay_readable():
     assert [obsdk.redact(text) for text in texts] == texts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "piece", ["password", "token: a ", "key=", "pass=1 ", "://a:@", "secret ", "token\\", "sk-", "@", "' AS ", "auth=("]
 )
@@ -172,6 +173,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.slow
 def test_a_setting_is_shown_only_if_it_is_harmless_or_asked_for(tmp_path, monkeypatch):
     log = log_with(tmp_path / "log", {name: given for name, (given, _) in SETTINGS.items()})
     settings = obsdk.load(log).applications[0].settings
@@ -225,6 +227,7 @@ def test_hidden_values_can_be_compared(tmp_path):
     assert masked.setting_digest("spark.db") is None
 
 
+@pytest.mark.slow
 def test_diff_hides_in_one_run_a_credential_that_only_the_other_sets(tmp_path):
     old = log_with(tmp_path / "old", {"spark.redis.auth": "Winter#2023"}, "orders Summer#2024")
     new = log_with(tmp_path / "new", {"spark.redis.auth": "Summer#2024"}, "orders Winter#2023")
@@ -287,6 +290,7 @@ def test_a_credential_that_is_met_in_one_table_is_hidden_in_the_next(tmp_path):
     assert trace.query("select name from stream_operator") == [{"name": "to [redacted]"}]
 
 
+@pytest.mark.slow
 def test_watch_hides_a_credential_that_a_stage_is_named_after(tmp_path):
     log = log_with(tmp_path / "log", {"spark.redis.auth": "Summer#2024"})
     log.write_text(log.read_text().replace('"Stage Name": "', '"Stage Name": "Summer#2024 '))

@@ -34,6 +34,7 @@ def read(*sources, **options):
     return found, [gap.code for gap in trace.applications[0].gaps], trace.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", FRAMINGS)
 def test_every_frame_is_read_and_a_cut_one_costs_only_itself(codec):
     frames = [FRAMINGS[codec](piece) for piece in PIECES]

@@ -10,6 +10,7 @@ from support.planted import RECORDINGS
 from support.tables import add_job, trace_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", [DEMO, RECORDINGS / "lost-executor.zstd", RECORDINGS / "stream.zstd"])
 def test_a_report_is_the_same_whoever_holds_the_rows(log, monkeypatch):
     from_python = obsdk.load(log).analyze().model_dump()

@@ -38,6 +38,7 @@ def test_every_task_on_it_delays_the_run(seed):
     assert batch.length_ms(stages, 3) == length + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "category", "at_least_s"),
     [

@@ -105,6 +105,7 @@ def test_only_a_long_task_is_worth_splitting(seconds, found):
     assert kinds(run(even(1, seconds), seconds, status="succeeded")) == found
 
 
+@pytest.mark.slow
 def test_a_straggler_among_tiny_tasks(shared):
     app = obsdk.load(shared / "spark-public/rapids/nds_q66_gpu.zstd").applications[0]
     assert ("straggler", "23") in [(finding.kind, finding.stage_id) for finding in app.analyze().findings]

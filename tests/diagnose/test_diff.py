@@ -19,6 +19,7 @@ def compare(old, new):
     return comparison
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "stage", "cause"),
     [("01", "5", "skew"), ("03", "3", "spill"), ("05", "3", "tiny_tasks"), ("06", "3", "retries"), ("07", "3", "gc")],
@@ -47,6 +48,7 @@ def test_settings_and_plans_are_shown_beside_the_change():
     assert "+BroadcastHashJoin" in str(compare(RECORDINGS / "join.zstd", RECORDINGS / "join-control.zstd").parts)
 
 
+@pytest.mark.slow
 def test_fail_on_a_regression():
     healthy, stalled = RECORDINGS / "healthy.zstd", RECORDINGS / "driver-gap.zstd"
     done = cli("diff", healthy, stalled, "--json", "--fail-on", "regression", expect=1)

@@ -3,6 +3,8 @@
 import io
 import json
 
+import pytest
+
 import obsdk
 import obsdk_diagnose
 from obsdk import kinds
@@ -72,6 +74,7 @@ def test_a_dying_driver_is_no_gap():
     assert not gaps(1)
 
 
+@pytest.mark.slow
 def test_a_librarys_line_is_not_given_as_the_users(shared):
     report = analyze(shared / "spark-public/sync/emr.zip")
     assert {finding.source.file for finding in report.findings if finding.source} == {"textsimilarity.scala"}

@@ -39,6 +39,7 @@ def report_of(run):
     return analyze(RECORDINGS / f"{run}.zstd")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "run", "control", "advice"), CASES)
 def test_found_where_planted_and_not_in_the_control(kind, run, control, advice):
     assert advice in next(finding for finding in report_of(run).findings if finding.kind == kind).advice
@@ -150,6 +151,7 @@ def test_adaptive_execution_is_advised_only_where_it_exists_and_is_off(version, 
     assert ("spark.sql.adaptive.enabled=true" in report.findings[0].advice) == advised
 
 
+@pytest.mark.slow
 def test_others_planted_runs(shared):
     for name, want in json.loads((shared / "spark-planted" / "causes.json").read_text()).items():
         findings = analyze(shared / "spark-planted" / name).findings

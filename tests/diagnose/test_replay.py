@@ -52,6 +52,7 @@ def test_a_short_task_is_split_only_as_far_as_its_loop_shows_that_rows_take_the_
     assert [finding.saving_s for finding in app.analyze().findings] == ([pytest.approx(saving_s)] if saving_s else [])
 
 
+@pytest.mark.slow
 def test_one_fix_predicts_its_findings_price():
     prediction, (report,) = cli_json("what-if", DEMO, "--fix", 1), obsdk.load(DEMO).analyze().applications
     assert prediction["fixes"] == {"1": "skew"}
@@ -65,6 +66,7 @@ def test_real_reruns_on_other_cores(shared):
             assert obsdk_diagnose.what_if(trace, cores=int(cores)).predicted_s == pytest.approx(seconds, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_command():
     prediction = cli_json("what-if", DEMO, "--cores", 1)
     assert prediction["predicted_s"] > prediction["actual_s"]

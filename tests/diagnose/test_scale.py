@@ -128,6 +128,7 @@ def test_what_if_takes_parallelism_fixes_and_speed():
             obsdk_diagnose.what_if(trace, parallelism={name: 2})
 
 
+@pytest.mark.slow
 def test_the_commands_on_a_recording():
     # Two subtasks sleep 4 ms for each record.
     (plan,) = support.cli_json("scale", RECORDING, "--rate", 900)["applications"]
@@ -158,6 +159,7 @@ def test_the_autoscaler_keeps_to_its_bounds_and_waits(arriving, instances, neede
     assert outcomes == ["applied"] * (after != instances)
 
 
+@pytest.mark.slow
 def test_watch_gives_each_operators_load_in_windows_and_gauges(tmp_path):
     capture = RECORDING.with_name("orders.jsonl.gz")
     printed = support.cli("watch", capture, "--once", "--json", "--window", "5s", "--file", tmp_path / "otlp").stdout

@@ -37,6 +37,7 @@ def random_graph(chance):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_one_step_reaches_the_input_with_few_instances_to_spare_and_a_second_changes_nothing(seed):
     chance = random.Random(seed)

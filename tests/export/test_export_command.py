@@ -11,6 +11,7 @@ from support.tables import add_job, trace_of
 DEMO = ROOT / "obsdk" / "demo" / "orders.zstd"
 
 
+@pytest.mark.slow
 def test_it_writes_a_file_and_exits_3_when_the_receiver_rejects_spans(tmp_path):
     with otlp.receiver(
         lambda call: (200, {}, b'{"partialSuccess":{"rejectedSpans":2,"errorMessage":"old"}}')

@@ -8,6 +8,7 @@ import obsdk
 from support import free_port
 
 
+@pytest.mark.slow
 def test_gauges_are_served_on_loopback_alone_with_their_units_and_text():
     port, awkward = free_port(), 'a"} 1\n\\'
     gauges = [

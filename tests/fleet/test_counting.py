@@ -65,6 +65,7 @@ def app(number):
     return f"app-20260101120000-{number:04}"
 
 
+@pytest.mark.slow
 def test_text_logs_and_the_event_log_of_a_run_are_one_run_in_any_time_zone(fleet):
     events = run_log(0).replace("run-0", app(1))
     began = datetime.fromtimestamp(
@@ -79,6 +80,7 @@ def test_text_logs_and_the_event_log_of_a_run_are_one_run_in_any_time_zone(fleet
     assert fleet.runs("parse_filename(source)") == [("events",), ("reused-id",)]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_written_over_or_rotated_away_stays_and_is_exported_once(fleet):
     for day in range(3):
         fleet.write("driver.log", driver_log(app(day), NOON + timedelta(days=day)))

@@ -56,6 +56,7 @@ def tables(output):
     return {declared.name: table(output, declared.name) for declared in TABLES}
 
 
+@pytest.mark.slow
 def test_jobs_are_ranked_grouped_and_counted_once(output):
     directory, fleet = output
     assert [(job.job, job.runs, job.top_finding, job.regressed) for job in fleet.jobs] == [
@@ -67,6 +68,7 @@ def test_jobs_are_ranked_grouped_and_counted_once(output):
     assert table(directory, "errors", "parse_filename(source), kind") == [("corrupt", "unusable")]
 
 
+@pytest.mark.slow
 def test_only_new_and_changed_logs_are_read_again(root, output, tmp_path):
     shutil.copytree(output[0], tmp_path / "out")
     again = obsdk_fleet.fleet(root, tmp_path / "out")
@@ -76,6 +78,7 @@ def test_only_new_and_changed_logs_are_read_again(root, output, tmp_path):
     assert tables(tmp_path / "out") == tables(output[0])
 
 
+@pytest.mark.slow
 def test_the_first_releases_output_opens_and_keeps_its_columns(output, tmp_path):
     shutil.copytree(GOLDEN, tmp_path / "out")
     (tmp_path / "logs").mkdir()
@@ -87,6 +90,7 @@ def test_the_first_releases_output_opens_and_keeps_its_columns(output, tmp_path)
         assert new.select(*map(duckdb.ColumnExpression, old.columns)).fetchall() == old.fetchall()
 
 
+@pytest.mark.slow
 def test_failures_are_grouped_by_class_and_job(tmp_path):
     (logs := tmp_path / "logs").mkdir()
     errors = ["java.io.IOException: No space left on device"] * 2 + [

@@ -50,6 +50,7 @@ def made(tmp_path_factory):
     return logs, site, {job.job: job for job in fleet.jobs}
 
 
+@pytest.mark.slow
 def test_a_jobs_fix_is_for_what_it_loses_most_and_names_its_subject(made):
     logs, _, jobs = made
     (usual,), (last,) = (obsdk.load(logs / name).analyze().applications for name in "03")
@@ -92,6 +93,7 @@ def test_the_gains_are_those_that_tune_finds_in_the_logs(made):
     assert f"and {before - after:.2f} s a run" in str(gains)
 
 
+@pytest.mark.slow
 def test_only_the_pages_of_changed_logs_are_made_again_and_every_link_leads_somewhere(made, tmp_path):
     _, site, jobs = made
     site = shutil.copytree(site, tmp_path / "site")

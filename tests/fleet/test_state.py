@@ -38,6 +38,7 @@ def logs(tmp_path):
     return tmp_path / "logs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut_at", [None, (obsdk, "job_name"), (_output, "write_tables")])
 def test_secrets_leave_an_old_output_and_every_row_stays(cut_at, logs, tmp_path, monkeypatch):
     output = shutil.copytree(OLD, tmp_path / "out")
@@ -74,6 +75,7 @@ def obsdk_analyses():
 """
 
 
+@pytest.mark.slow
 def test_a_log_is_read_again_when_a_plugins_code_changes_and_a_failure_loses_nothing(logs, tmp_path, monkeypatch):
     (logs / "orders").write_bytes(b"".join(demo_lines()))
     (info := tmp_path / "site" / "mine-1.dist-info").mkdir(parents=True)

@@ -88,6 +88,7 @@ def test_the_public_archives(shared):
         assert codes(report) == ({"busy_time_unknown"} if "sql" in name else set())
 
 
+@pytest.mark.slow
 def test_text_logs_agree_with_the_archives_of_the_same_jobs(shared):
     def facts(*sources):
         return {
@@ -271,6 +272,7 @@ def serving(paths, headers=None, dies_at=None, login=None, prefix=""):
         server.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["/proxy/application_1_0001", "/api/v1/services/flink:8081/proxy", "/team%2Fa/jobs"])
 @pytest.mark.parametrize("page", ["", "/", "/jobs/overview", "/jobs/{}", "/#/job/running/{}/overview", "/index.html"])
 def test_a_server_under_a_path_prefix(prefix, page):

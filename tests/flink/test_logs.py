@@ -19,6 +19,7 @@ def load(content):
     return obsdk.load(io.BytesIO(content), timezone="UTC")
 
 
+@pytest.mark.slow
 def test_the_example_and_its_report():
     trace = load(CAPTURE)
     (report,) = trace.analyze().applications
@@ -135,6 +136,7 @@ def test_a_failure_of_the_cluster_is_not_blamed_on_the_code(shared, name, advice
     assert "side output" not in report.model_dump_json()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_damage_gives_only_gaps_or_an_input_error(seed):
     chance = random.Random(seed)

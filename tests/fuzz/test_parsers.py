@@ -16,6 +16,7 @@ from support import perf_data
 from support.fuzzing import TARGETS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rounds", [15, pytest.param(1500, marks=pytest.mark.extended)])
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_mutated_seed_is_read_or_refused(name, rounds):

@@ -182,6 +182,7 @@ def test_the_output_of_yarn_logs_gives_every_attempt():
     assert analyse("".join(parts)).counts == analyse(history("attempts")).counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(6), *(pytest.param(n, marks=pytest.mark.extended) for n in range(6, 18))])
 def test_damage_gives_an_error_or_a_report(seed):
     chance = random.Random(seed)

@@ -5,6 +5,7 @@ import pytest
 TEXT = ("server.log", "clients.log", "connect.log")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sources", [(), TEXT, ("server.log",)])
 def test_nothing_is_found(healthy, sources):
     app = healthy.load(*sources)

@@ -71,6 +71,7 @@ def at_warn(text):
     return only(text, "] WARN ", "] ERROR ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "protocol"), [("3", "classic"), ("4", "classic"), ("4", "consumer")])
 @pytest.mark.parametrize("broker", [False, True])
 def test_a_log_at_warn_counts_every_poll_timeout_once_and_asks_for_info(analyze, recorded, version, protocol, broker):
@@ -222,6 +223,7 @@ def test_a_storm_seen_by_a_bystander_is_a_finding(analyze):
     assert (finding.details["reason"], finding.details["events"]) == ("unknown", 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(2), *(pytest.param(n, marks=pytest.mark.extended) for n in range(2, 40))])
 def test_mutated_logs_give_only_gaps(analyze, recorded, seed):
     chance, run = random.Random(seed), recorded("planted-4")

@@ -9,6 +9,7 @@ def near(run, expected, *, live):
     return pytest.approx(expected, rel=0.05) if run.recorded else pytest.approx(expected, abs=live)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sources", [(), TEXT, ("clients.log",)])
 def test_a_consumer_that_overruns_its_poll_interval(planted, sources):
     for protocol in planted.protocols:

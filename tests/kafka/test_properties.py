@@ -101,6 +101,7 @@ def test_the_host_name_is_checked_unless_the_file_says_not_to(tmp_path, value, c
     assert settings(tmp_path, "security.protocol=SSL\n" + ("" if value is None else f"{name}={value}"))[name] == checked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "cause"),
     [

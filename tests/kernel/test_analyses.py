@@ -132,6 +132,7 @@ def test_without_an_id_the_thread_is_inferred(tmp_path):
     assert any("inferred" in note for note in app.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("facts", "reason"),
     [
@@ -219,6 +220,7 @@ def test_a_process_that_the_job_started_is_its_own(tmp_path):
     assert [finding.details["lost_to_s"] for finding in app.findings] == [{"job": 2.0}]
 
 
+@pytest.mark.slow
 def test_a_stream_with_time_to_spare_is_not_held_back_by_waiting_for_a_cpu():
     for app in obsdk.load(ROOT / "tests/storm/recordings/local").applications:
         assert "cpu_contention" not in [finding.kind for finding in app.analyze().findings]

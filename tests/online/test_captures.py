@@ -56,6 +56,7 @@ def losses(windows):
     return {gap.code for window in windows for gap in window.gaps} - {"partial_rates"}
 
 
+@pytest.mark.slow
 def test_storms_slow_bolt_is_named_from_rates(tmp_path):
     windows = list(watch(replayed(files_of(STORM), tmp_path, 4), "5s"))
     slow = [window for window in windows if window.application.startswith("slow-") and window.records]
@@ -66,6 +67,7 @@ def test_storms_slow_bolt_is_named_from_rates(tmp_path):
     assert losses(windows) == set()
 
 
+@pytest.mark.slow
 def test_a_topology_outlives_its_workers(tmp_path):
     updates = list(replayed(files_of(storm.RECORDINGS / "distributed" / "capture"), tmp_path))
     assert not any(update.ended for update in updates)

@@ -59,6 +59,7 @@ def window_starts(backend):
     return [span.start_time_unix_nano for span in spans if span.name == "window"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["--once"], []])
 def test_json_lines_from_standard_input(log, options):
     text = "\ufeff" + log.read_text().replace("\n", "\r\n\n") + "not a record\n"
@@ -108,6 +109,7 @@ def test_bad_usage_is_explained(log, options, message):
         list(watch(**{"source": log, "once": True} | options))
 
 
+@pytest.mark.slow
 def test_spans_and_gauges_arrive(log, backend):
     done = support.cli("watch", log, "--once", "--window", "1s", "--endpoint", backend.url)
     assert "bottleneck: operator heavy, 90%, mostly on worker w1" in done.stdout

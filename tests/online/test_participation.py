@@ -41,6 +41,7 @@ def test_published_answers(shared, tmp_path):
                 assert scores[key] == pytest.approx(float(Fraction(each["expected"])), abs=1e-12)
 
 
+@pytest.mark.slow
 def test_random_graphs_match_a_walk_of_every_path():
     crossed = 0
     for seed in range(60):
@@ -56,6 +57,7 @@ def test_random_graphs_match_a_walk_of_every_path():
     assert crossed > 150
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "workers", "messages"), [(1, 2, 7000), (2, 3, 10_000)])
 def test_more_than_1e1000_paths(seed, workers, messages):
     random, length = Random(seed), messages * 10

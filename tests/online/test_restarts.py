@@ -37,6 +37,7 @@ def seconds_in(file):
     return [(start - START) // SECOND for start in gauges]
 
 
+@pytest.mark.slow
 def test_kills_neither_repeat_nor_lose_a_window(tmp_path):
     write_log(tmp_path / "log", 300)
     arguments, printed = [*command(tmp_path), "--file", tmp_path / "out"], []
@@ -55,6 +56,7 @@ def test_kills_neither_repeat_nor_lose_a_window(tmp_path):
     assert seconds_in(tmp_path / "out") == list(range(300))
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_stops_the_watch_and_a_restart_mends_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The limit would cut Python's own cache short.
     write_log(tmp_path / "log", 30)
@@ -65,6 +67,7 @@ def test_a_write_that_fails_stops_the_watch_and_a_restart_mends_the_file(tmp_pat
     assert seconds_in(tmp_path / "out") == list(range(30))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_state", [False, True])
 def test_another_file_is_left_alone(has_state, tmp_path):
     write_log(tmp_path / "log", 3)
@@ -75,6 +78,7 @@ def test_another_file_is_left_alone(has_state, tmp_path):
     assert (tmp_path / "out").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("golden", "seconds"), [("golden-state.json", 10), ("golden-state-position.json", 1000)])
 def test_the_first_releases_state_goes_on_where_it_stopped(golden, seconds, tmp_path):
     """b5b2e6c wrote each golden file from this log's first seconds, and had finished all but the last."""

@@ -57,6 +57,7 @@ def test_real_batch_logs_keep_the_invariants(shared):
             assert sum(window.by_activity.values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_mutated_event_log_gives_only_gaps(tmp_path):
     text = bytes(cramjam.zstd.decompress(SPARK.read_bytes()))
     times = [match.start(1) for match in re.finditer(rb'Time":(\d)', text)]

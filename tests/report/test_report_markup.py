@@ -209,6 +209,7 @@ def test_ticked_fixes_of_a_stream_have_the_rate_that_what_if_gives():
         assert saving == f"{way} {obsdk.format_rate(plan.predicted_per_s)} records a second"
 
 
+@pytest.mark.slow
 def test_diff_writes_its_page_but_never_over_a_source(tmp_path):
     old, new = RECORDINGS / "orders.zstd", tmp_path / "new.zstd"
     new.write_bytes((RECORDINGS / "orders-salted.zstd").read_bytes())

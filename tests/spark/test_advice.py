@@ -41,6 +41,7 @@ def finding(report, kind):
     return next((finding for finding in report.findings if finding.kind == kind), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "reason", "advised", "never"),
     [

@@ -120,6 +120,7 @@ def test_a_plan_too_deep_to_parse_keeps_its_query():
     assert (counted(report), gaps(report)) == (WHOLE, {"plan_too_deep": 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_mutated_events_never_crash_and_the_path_still_tiles(seed):
     choose = random.Random(seed)

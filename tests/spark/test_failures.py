@@ -21,6 +21,7 @@ _SLOW = ("rpc_message_size", "executor_heap", "killed")
 """Each starts an executor's JVM."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", broken.CASES)
 def test_a_real_traceback(case):
     found = failure(trace := (broken.TRACES / f"{case}.txt").read_text(), "spark")
@@ -31,6 +32,7 @@ def test_a_real_traceback(case):
         assert found.details["where"] == case.replace("_", " ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trace", "cause"),
     [

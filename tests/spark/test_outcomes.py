@@ -41,6 +41,7 @@ NO_START = logged("ERROR SparkContext: Error initializing SparkContext.") + "jav
 YARN = logged("ERROR ApplicationMaster: User class threw exception: java.lang.Error: no")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "status", "error"),
     [
@@ -75,6 +76,7 @@ def test_the_event_log_does_not_overrule_an_exception_in_the_text():
 CAPTURE = gzip.decompress((Path(__file__).parents[1] / "capture" / "golden.jsonl.gz").read_bytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "thrown", "status", "error"),
     [
@@ -151,6 +153,7 @@ def test_a_stray_log4j_line_on_top():
     assert counted(analyze(io.BytesIO(b"".join([stray, *LINES])))) == reference(LINES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "/history", "/history/team", "/spark/history", "/jobs"])
 def test_a_history_server_behind_a_proxys_prefix(prefix):
     api = f"{prefix}/api/v1/applications"

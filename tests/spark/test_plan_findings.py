@@ -61,6 +61,7 @@ def seconds(job):
     return (report_of(job).end_ms - report_of(job).start_ms) / 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("job", "kind", "operator", "fix"), MISTAKES)
 def test_the_mistake_is_first_and_not_in_its_twin(job, kind, operator, fix):
     first, *others = report_of(job).findings
@@ -68,6 +69,7 @@ def test_the_mistake_is_first_and_not_in_its_twin(job, kind, operator, fix):
     assert kind not in [finding.kind for finding in (*others, *report_of(f"{job}-fixed").findings)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("job", "kind", "operator", "fix"), OTHER_SHAPES)
 def test_the_mistake_is_first_in_other_shapes(job, kind, operator, fix):
     first = report_of(job).findings[0]
@@ -147,6 +149,7 @@ def test_a_mistake_is_not_called_fine():
     assert "small files" in report_of("a_file_for_each_task_and_value-fixed").checked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["q02", "q15", "q18", "q22"])
 def test_a_well_written_query_has_no_finding_in_its_plan(query):
     assert [finding.kind for finding in report_of(f"tpch-{query}").findings if finding.operator] == []

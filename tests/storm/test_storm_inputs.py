@@ -202,6 +202,7 @@ def described(topology, component=None, settings=None, **facts):
     return lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "fine"),
     [
@@ -225,6 +226,7 @@ def test_without_ackers_no_limit_on_pending_tuples_is_advised(tmp_path):
     assert "topology.max.spout.pending" not in advice(**{"topology.acker.executors": 0})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tasks", "executors"), [(4, 4), (5, 5), (8, 4), (12, 4)])
 def test_whole_tasks_are_dealt_out(tmp_path, tasks, executors):
     """An executor takes 32 of the 100 tuples that come in a second, so it may have under a third of the tasks."""
@@ -243,6 +245,7 @@ def test_more_executors_are_not_advised_where_one_task_gets_every_tuple(tmp_path
     assert (top.kind, top.details["needed"], "executors" in top.advice) == ("backpressure", None, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.extended) for n in range(3, 12))])
 def test_damage_gives_an_error_or_a_report(tmp_path, seed):
     chance = random.Random(seed)
@@ -260,6 +263,7 @@ def test_damage_gives_an_error_or_a_report(tmp_path, seed):
     assert all(report.gaps for report in reports if report.name == "skewed")
 
 
+@pytest.mark.slow
 def test_export_and_report_carry_the_finding(tmp_path):
     analyse(tmp_path, capture("slow"), "capture.jsonl")
     trace = obsdk.load(tmp_path / "capture.jsonl")

@@ -28,6 +28,7 @@ def step_ns(app):
     return [ns for (ns,) in app.sql("select end_ns - start_ns from span where kind = 'job' order by start_ns")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*PLANTED, *HEALTHY])
 def test_a_job_has_its_planted_finding_and_its_ten_steps(case):
     app = analysed(case)
@@ -164,6 +165,7 @@ def test_a_cut_worker_is_reported_beside_the_whole_one(tmp_path):
     assert "cut.xplane.pb: is cut" in warning
 
 
+@pytest.mark.slow
 def test_mutated_profiles_are_read_or_refused(tmp_path):
     chance = random.Random(0)
     for _ in range(60):
