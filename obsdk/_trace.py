@@ -68,7 +68,10 @@ class Trace:
         max_bytes: int | None = None,
         only: Iterable[Application] | None = None,
     ) -> ExportResult:
-        """Send the applications, or `only` some, as OpenTelemetry spans, and say how many arrived."""
+        """Send the applications, or `only` some, as OpenTelemetry spans, and say how many arrived.
+
+        `exporter` is any OpenTelemetry `SpanExporter`, which is not shut down. The rest are `obsdk export`'s options.
+        """
         from obsdk._output.otlp.api import export
 
         with self._lock:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from dataclasses import fields
 from pathlib import Path
 from typing import get_type_hints
@@ -17,12 +18,13 @@ ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("obsdk", "obsdk_diagnose", "obsdk_online", "obsdk_profile", "obsdk_fleet", "obsdk_tune", "obsdk_airflow")
 KINDS_HEADER = """# Kinds of finding
 
-Each entry says what was found, then what to change. The finding itself has settings for your version. A kind's name
-works in `--fail-on`, and [analyze.schema.json](analyze.schema.json) has its `details`.
-"""
+Each entry says what was found, then what to change. The finding itself has settings for your version, and its `basis`
+says how it was priced. [analyze.schema.json](analyze.schema.json) has each kind's `details`."""
+FRAMEWORKS = ("Spark", "Flink", "Beam", "Kafka", "Storm", "TensorFlow")
 API_HEADER = """# API reference
 
-Only these names are public. `help()` on one gives its types and fields. An argument with `=` is optional."""
+Only these names are public. Begin with `obsdk.load`. `help()` on a name gives its whole description, types and fields.
+An argument with `=` is optional."""
 API_SECTIONS = {
     "obsdk._findings": "Findings",
     "obsdk._model": "The model",
@@ -36,12 +38,24 @@ API_SECTIONS = {
 
 
 def kinds_page() -> str:
-    rows = []
+    """A kind goes under the framework whose package declares it."""
+    titles = {f"obsdk_{title.lower()}": title for title in FRAMEWORKS}
+    sections: dict[str, list[str]] = {title: [] for title in ("Several frameworks", *FRAMEWORKS)}
     for name, causes in obsdk.registered_kinds().items():
         declared = next(base for base in causes[0].__mro__ if "kind" in vars(base))
-        meaning, _, change = inspect.cleandoc(declared.__doc__ or "").partition("\n\n")
-        rows.append(f"- **`{name}`**: {' '.join(meaning.split())} {' '.join(change.split())}")
-    return "\n".join([KINDS_HEADER, *rows]) + "\n"
+        meaning, change = (" ".join(text.split()) for text in inspect.getdoc(declared).split("\n\n")[:2])
+        title = titles.get(declared.__module__.partition(".")[0], "Several frameworks")
+        sections[title].append(f"- **`{name}`**: {meaning} {_opening(change)}")
+    return _page(KINDS_HEADER, sections)
+
+
+def _opening(text: str, letters: int = 0) -> str:
+    """The first sentence, with the next ones until there are so many letters."""
+    return re.match(rf".{{{letters}}}.*?\.(?= [A-Z`])|.*", text)[0]
+
+
+def _page(header: str, sections: dict[str, list[str]]) -> str:
+    return "\n\n".join([header, *(f"## {title}\n\n" + "\n".join(lines) for title, lines in sections.items())]) + "\n"
 
 
 def schema() -> str:
@@ -88,12 +102,11 @@ def api_page() -> str:
         if package == "obsdk":
             hooks = [_entry(name, hook) for name, hook in module["_hookspecs"].functions.items()]
     sections["Hooks"] = hooks
-    parts = [f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items()]
-    return "\n\n".join([API_HEADER, *parts]) + "\n"
+    return _page(API_HEADER, sections)
 
 
 def _entry(name: str, thing: griffe.Object | griffe.Alias) -> str:
-    text = " ".join(thing.docstring.value.partition("\n\n")[0].split()) if thing.docstring else ""
+    text = _opening(" ".join(thing.docstring.value.partition("\n\n")[0].split()), 45) if thing.docstring else ""
     if thing.is_function:
         name += f"({', '.join(map(_parameter, thing.parameters))})"
     elif thing.is_class or thing.is_module:

@@ -15,9 +15,15 @@ from obsdk._model.views import VIEWS
 ROOT = Path(__file__).resolve().parents[1]
 HEADER = """# Tables
 
-[`obsdk query`](commands/query.md) runs SQL on these. [columns.csv](columns.csv) gives every column's type and meaning.
-Times are nanoseconds since the epoch, and NULL means unknown. Join on ids, but do not parse them. Outside the core, a
-table exists only if the source can fill it."""
+`obsdk query` runs one DuckDB `SELECT` on these tables, and can read no file and change nothing.
+
+```sh
+obsdk query "select stage_name, sum(gc_ns) / 1e9 as gc_s from task_attempt group by 1" obsdk/demo/orders.zstd
+obsdk query "describe task" obsdk/demo/orders.zstd
+```
+
+[columns.csv](columns.csv) gives every column's type and meaning. Times are nanoseconds since the epoch, and NULL means
+unknown. Join on ids, but do not parse them. Outside the core, a table exists only if the source can fill it."""
 
 
 def declared() -> dict[str, list[obsdk.Table]]:
@@ -38,13 +44,8 @@ def page() -> str:
         parts.append(f"## {part.replace('_', ' ').capitalize()}")
         if part == "fleet":
             parts.append("These are the Parquet files that [`obsdk fleet`](commands/fleet.md) writes.")
-        parts.append("\n".join(map(_entry, tables)))
+        parts.append("\n".join(f"- **`{table.name}`**: {table.doc}" for table in tables))
     return "\n\n".join(parts) + "\n"
-
-
-def _entry(table: obsdk.Table) -> str:
-    names = ", ".join(f"`{column.name}`" for column in table.columns)
-    return f"- **`{table.name}`**: {table.doc}" + (f"\\\n  {names}" if names else "")
 
 
 def columns() -> str:

@@ -30,9 +30,12 @@ def _capture_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--max-bytes",
             type=click.IntRange(1 << 15),
-            help="The most that one process keeps on disk; its oldest part but the first then goes.  [default: 1 GiB]",
+            help="The most that one process keeps on disk; its oldest part but the first then goes.  "
+            "[default: 1 GiB; 256 MiB for Python]",
         ),
-        click.option("--logger", "loggers", multiple=True, metavar="NAME[=LEVEL]", help="Capture this logger too."),
+        click.option(
+            "--logger", "loggers", multiple=True, metavar="NAME[=LEVEL]", help="Capture this logger too, or not if OFF."
+        ),
         click.option("--classpath", multiple=True, metavar="PATH", help="The framework's jars, or their directory."),
         click.option("-o", "--output", "directory", required=True, metavar="DIR", help="The directory to write."),
     ):
@@ -47,7 +50,12 @@ def _capture_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], directory: str, **options: Any) -> None:
-    """Run a job and capture it, for `analyze`. Exits as the job did."""
+    """Run a job and capture it, for `analyze`. Exits as the job did.
+
+    The command keeps its standard streams and signals, and JVMs that are still exiting get 10 s. If the capture cannot
+    be set up, nothing starts and the exit code is 2. Runs can share a directory. Keep the jar's cache, $OBSDK_CACHE or
+    ~/.cache/obsdk, while commands run. Except with Spark, each JVM prints one line about JAVA_TOOL_OPTIONS.
+    """
     from obsdk._launch import launch
 
     code = launch.run(command, directory, forward_signals=True, warn=lambda message: warn([message]), **options)
@@ -63,7 +71,11 @@ def run(command: tuple[str, ...], directory: str, **options: Any) -> None:
 @_capture_options
 @click.argument("framework")
 def setup(framework: str, directory: str, **options: Any) -> None:
-    """Write the capture jar and the settings for a cluster."""
+    """Write the capture jar and the settings for a cluster.
+
+    It needs the jars that the cluster runs, from --classpath or a variable such as FLINK_HOME or KAFKA_HOME. For Spark
+    and Hadoop, run it on a host with the cluster's configuration, whose values it keeps.
+    """
     from obsdk._launch import launch
 
     click.echo(launch.setup(framework, directory, warn=lambda message: warn([message]), **options), nl=False)
@@ -73,7 +85,7 @@ def setup(framework: str, directory: str, **options: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the checks as JSON.")
 @click.argument("submit", nargs=-1, type=click.UNPROCESSED)
 def doctor(submit: tuple[str, ...], as_json: bool) -> None:
-    """Say what works on this host, and how to get the rest.
+    """Say what works on this host, and how to get the rest. Exits 0 either way.
 
     Given a SUBMIT command with no job, such as `spark-submit --master yarn`, run a tiny job to check that cluster.
     """

@@ -17,7 +17,7 @@ _CELL_WIDTH = 80
 @click.argument("sql")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of objects.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a ' before text that looks like a formula.")
 @source_options
 def query(sql: str, sources: tuple[str, ...], as_json: bool, as_csv: bool, **options: Any) -> None:
     """Run SQL on the model's tables.

@@ -22,7 +22,11 @@ _LIMITS = {
     "max_archive_depth": "Refuse archives nested deeper.",
 }
 _READER_OPTIONS = {
-    "layout": ("PATTERN", "The log4j PatternLayout of text logs that are not in a stock layout."),
+    "layout": (
+        "PATTERN",
+        "The log4j, Logback or Spring pattern of text logs that are not in a stock layout. It needs %d or %r before "
+        "%m, and English months.",
+    ),
     "timezone": ("ZONE", "The time zone of text logs that name none, such as Europe/Paris."),
 }
 
@@ -34,7 +38,7 @@ def source_options(command: _Command) -> _Command:
         default = getattr(Limits, name)
         option = click.option(flag, type=click.IntRange(1), metavar="N", default=default, show_default=True, help=text)
         command = option(command)
-    text = "Show this setting's value, which is not known to be harmless; * stands for any text. May be repeated."
+    text = "Show this setting's value. * stands for any text, but not in a name that suggests a secret. Repeatable."
     command = click.option("--show-setting", "show_settings", metavar="NAME", multiple=True, help=text)(command)
     for name, (metavar, text) in reversed(_READER_OPTIONS.items()):
         command = click.option(f"--{name}", metavar=metavar, help=text)(command)

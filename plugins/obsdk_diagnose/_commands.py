@@ -29,7 +29,12 @@ def what_if(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Predict a run's time, or a stream's rate, with findings cured or with other resources."""
+    """Predict a run's time, or a stream's rate, with findings cured or with other resources.
+
+    All options but --cores may be repeated. An OPERATOR is an id, or a part of a name that no other has; on a stream,
+    --faster takes one too. A Spark stream's rate is predicted only for --parallelism, or a --fix that is priced in
+    records a second, and neither combines with --cores.
+    """
     factors, sizes = dict(map(_factor, faster)), dict(map(_size, parallelism))
     trace = obsdk.load_for_command(sources, **options)
     prediction = obsdk_diagnose.what_if(trace, cores=cores, faster=factors, fixes=fixes, parallelism=sizes)

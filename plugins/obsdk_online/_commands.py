@@ -32,8 +32,8 @@ _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES
 @click.option("--slide", metavar="DURATION", help="Start a window this often. Default: as often as it is long.")
 @click.option("--once", is_flag=True, help="Stop at the end of what has been written.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each window.")
-@click.option("--lateness", default="250ms", show_default=True, help="Hold each window this long for late records.")
-@click.option("--patience", default="5s", show_default=True, help="Stop waiting for a worker that is silent this long.")
+@click.option("--lateness", default="250ms", show_default=True, help="Wait for an activity log's late records.")
+@click.option("--patience", default="5s", show_default=True, help="Wait for an activity log's silent worker.")
 @click.option("--state", metavar="FILE", help="Keep progress here, to go on after a restart.")
 @click.option("--endpoint", metavar="URL", help="Send OTLP spans and metrics here. Default: as OTEL_* say, or nowhere.")
 @click.option("--metrics-endpoint", metavar="URL", help="Send the metrics here instead.")
@@ -94,7 +94,10 @@ def watch(source: str, as_json: bool, buffer: int, metrics_port: str | None, **o
 @click.argument("topic", metavar="kafka://HOST:PORT/TOPIC")
 @click.option("--once", is_flag=True, help="Stop at the end of what has been written.")
 def publish(source: str, topic: str, once: bool) -> None:
-    """Publish a running job's records to Kafka, for `obsdk watch` on other machines."""
+    """Publish a running job's records to Kafka, for `obsdk watch` on other machines.
+
+    If restarted, it repeats its source from the start.
+    """
     from obsdk_online._kafka import publish
 
     click.echo(f"{publish(source, topic, once=once):,} records published")

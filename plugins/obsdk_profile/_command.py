@@ -40,7 +40,7 @@ _UNDELIVERED = 3
 @click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Methods in the table.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="The file to write; with --split, a directory.")
 @click.option("--split", type=click.Choice(["task", "stage"]), help="Write a file for each task or stage.")
-@click.option("--baseline", metavar="SOURCE", multiple=True, help="Show the difference from this other run.")
+@click.option("--baseline", metavar="SOURCE", multiple=True, help="Show the change in amounts since this run.")
 @click.option("--slowest", is_flag=True, help="Show the slowest task's difference from its median peer.")
 @click.option("--send", metavar="URL", help="Send stacks and JVM gauges to statsd://HOST:PORT or to InfluxDB.")
 @click.option("--database", metavar="NAME", help="The InfluxDB database to read or to send to.")

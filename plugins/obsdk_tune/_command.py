@@ -22,7 +22,7 @@ _CHOICES = ("goal", "job", "max_cores", "max_memory", "core_hour_price", "gib_ho
 @click.option("--max-cores", type=int, metavar="N", help="Allow so many cores in all, if that is more than it has had.")
 @click.option("--max-memory", metavar="SIZE", help="Allow an executor so much heap, such as 8g.")
 @click.option("--core-hour-price", type=float, metavar="PRICE", help="Show money, in the currency of this price.")
-@click.option("--gib-hour-price", type=float, metavar="PRICE", help="The price of memory, if that is charged apart.")
+@click.option("--gib-hour-price", type=float, metavar="PRICE", help="Memory's price. With none, 8 GiB count as a core.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--conf", is_flag=True, help="Print only the settings, as arguments for spark-submit.")
 @click.option("--properties", is_flag=True, help="Print only the settings, as lines to append to a properties file.")

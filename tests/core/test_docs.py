@@ -34,6 +34,11 @@ def test_a_generated_page_is_current(name):
     assert (ROOT / "docs" / name).read_text() == reference_docs.PAGES[name](), "run `make docs`"
 
 
+def test_the_manual_is_short():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    assert sum(len(page.read_text().split()) for page in pages) < 20_000
+
+
 def test_each_option_that_the_text_names_exists():
     known = FOREIGN_OPTIONS.union(*map(flags, build_cli(Plugins()).commands.values()))
     named_options = {option for page in PAGES for option in re.findall(r"`(--[a-z][\w-]*)", page.read_text())}

@@ -36,12 +36,13 @@ STAND_INS = {
         "logs/server.log": "tests/kafka/recordings/planted-4/server.log.gz",
         "billing.log": "tests/kafka/recordings/planted-4/clients.log.gz",
     },
-    "text-logs.md": {
+    "sources.md": {
         "driver.log": "tests/hadoop/recordings/local/logs/client.log.gz",
         "executors": "tests/hadoop/recordings/attempts/logs/container_1798200225069_0003_01_000002",
         "app.log": "tests/hadoop/recordings/attempts/logs/container_1798200225069_0003_01_000001/syslog.gz",
     },
 }
+STAND_INS["text-logs.md"] = STAND_INS["sources.md"]  # The release's page.
 # Other people's programs, which only feed obsdk or take its output.
 PROGRAMS = {"kubectl": "zcat < capture", "yarn": "zcat < capture", "flamegraph.pl": "cat", "hdfs": "true"}
 # The names that a Python example takes for granted.

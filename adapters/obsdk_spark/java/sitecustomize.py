@@ -43,7 +43,7 @@ def _tell_line() -> None:
     # Otherwise a Python thread has no JVM thread of its own, and could be given another's line.
     if type(context._gateway).__name__ == "ClientServer" and pyspark.__version__.startswith(("3.5.", "4.")):
         pyspark.RDD.__setattr__ = _set_on_rdd
-        context._jsc.setLocalProperty("obsdk.line", line)
+        context._jsc.setLocalProperty("obsdk.line", line)  # This shifts Py4J's object numbers in error messages.
 
 
 def _set_on_rdd(rdd: Any, name: str, value: Any) -> None:

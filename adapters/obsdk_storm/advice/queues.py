@@ -41,7 +41,7 @@ qualify row_number() over (partition by component order by mean_queued desc) = 1
 class QueueWait(obsdk.Cause):
     """Tuples wait a second or more in a Storm bolt's queue, and no queue below it is full.
 
-    Speed up the bolt, and until then limit the spouts' pending tuples. If it finishes none, take a thread dump.
+    Speed up the bolt, and until then limit the spouts' pending tuples; if it finishes none, take a thread dump.
     """
 
     kind = "queue_wait"

@@ -34,6 +34,7 @@ public final class TaskHook implements ITaskHook {
             "topology.name", "topology.workers", "topology.acker.executors", "topology.max.spout.pending",
             "topology.message.timeout.secs", "topology.enable.message.timeouts", "topology.stats.sample.rate",
             "topology.executor.receive.buffer.size", "topology.max.task.parallelism", "worker.heap.memory.mb");
+    /** Past so many failures of a spout's task, their split into failed and timed out is a sample. */
     private static final int STACK_WALKS_PER_READING = 200;
     private static final Pattern SHARED = Pattern.compile("\\.(Reentrant\\w*Lock|Semaphore|SynchronousQueue)\\b");
     private static final Set<TaskHook> RUNNING = ConcurrentHashMap.newKeySet();
