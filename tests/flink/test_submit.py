@@ -29,3 +29,13 @@ def test_the_cluster_is_asked_past_a_proxy_as_flinks_own_client_asks_it(scheme, 
         threading.Thread(target=server.handle_request, daemon=True).start()
         with run.resources, pytest.raises(obsdk.InputError, match="was started without obsdk"):
             launch.inject(run)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"), [("kernel", "starts no TaskManager"), ("profile", "setup flink"), ("warm_up", "Spark alone")]
+)
+def test_an_application_cluster_is_refused_what_would_not_reach_its_taskmanagers(option, cause, tmp_path):
+    command = ["bin/standalone-job.sh", "start-foreground"]
+    run = obsdk.Run(command=command, env={}, directory=tmp_path, options={option: True})
+    with pytest.raises(obsdk.InputError, match=f"nothing was submitted.*{cause}"):
+        launch.inject(run)

@@ -20,10 +20,10 @@ _CLIENT = "org.apache.flink.client.program.rest.RestClusterClient"
 _AGENT = re.compile(r"-javaagent:(?:.*=(?P<run>.*)/\.obsdk/|.*)obsdk\.jar")
 _MOST_TRIAL_SLOTS = 64
 _NOT_FROM_HERE = {
-    "kernel": "--kernel records only the processes that the command starts, and the cluster's run already. Leave it "
+    "kernel": "--kernel records only the processes that the command starts, and it starts no TaskManager. Leave it "
     "out, as the capture has each subtask's CPU and run-queue time; or record on the hosts, as `setup` describes",
-    "profile": "a profiler starts with its JVM, and the cluster's run already. Give --profile to `obsdk setup flink`, "
-    "and the cluster's whole capture to `obsdk analyze`",
+    "profile": "a profiler starts with its JVM, and the command starts no TaskManager. Give --profile to "
+    "`obsdk setup flink`, and the cluster's whole capture to `obsdk analyze`",
     "warm_up": "--warm-up is for Spark alone. Leave it out",
 }
 _WITHOUT_RUN = "Follow `obsdk setup flink`, submit without `obsdk run`, and analyze the captures where it keeps them"
@@ -110,7 +110,6 @@ def _way_home(place: str, rest: httpx.Client, courier: Courier) -> fetch.Copy:
 
 def follow_application(run: obsdk.Run, script: str) -> None:
     """For `standalone-job.sh`, which is its job's JobManager."""
-    if any(value for option, value in run.options.items() if option.startswith(("kernel", "profile"))):
-        run.warn("--kernel and --profile cover this JobManager alone; `obsdk setup flink` has them for TaskManagers")
+    _refuse_options(run)
     client = ["bash", str((run.home_of(script) or Path(script).parent.parent) / "bin" / "flink")]
     run.resources.callback(fetch.application, run, client, time.monotonic())
