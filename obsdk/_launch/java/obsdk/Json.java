@@ -28,8 +28,17 @@ public final class Json {
     static StringBuilder members(StringBuilder out, Object... pairs) {
         for (int i = 0; i < pairs.length; i += 2) {
             Object value = pairs[i + 1];
-            if (value instanceof Long ? (Long) value >= 0 : value != null) {
-                value(out.append(",\"").append(pairs[i]).append("\":"), value, 1);
+            if (value instanceof Long ? (Long) value < 0 : value == null) {
+                continue;
+            }
+            out.append(",\"").append(pairs[i]).append("\":");
+            // Nearly all are these two. They keep the recursive writer cold, which is dear to compile.
+            if (value instanceof Long) {
+                out.append((long) value);
+            } else if (value instanceof String) {
+                string(out, (String) value);
+            } else {
+                value(out, value, 1);
             }
         }
         return out;

@@ -11,7 +11,6 @@ import java.util.concurrent.locks.ReentrantLock;
 
 /** The bounded queue between the job's threads and the one that writes. It starts with the first record. */
 final class Recorder {
-    private static final long FLUSH_NANOS = 200_000_000;
     private static final long CLOSE_SECONDS = 5;
     private static final long STORE_CLOSE_SECONDS = 10;
     static volatile boolean closesAtExit = true;
@@ -73,11 +72,12 @@ final class Recorder {
     }
 
     private void run() {
-        writer = new Writer(Relay.sink());
+        Sink sink = Relay.sink();
+        writer = new Writer(sink);
         while (!closing) {
             write(false);
             if (queuedBytes.get() < capacity / 16) {
-                LockSupport.parkNanos(FLUSH_NANOS);
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(sink.pauseMillis()));
                 Thread.interrupted();
             }
         }

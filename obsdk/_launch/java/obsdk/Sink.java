@@ -21,6 +21,11 @@ interface Sink {
     /** Whether writing needs no other process of the job, and so still works during exit. */
     boolean isLocal();
 
+    /** How long records may gather between two writes. */
+    default long pauseMillis() {
+        return 200;
+    }
+
     /** About the most that one write should hold. */
     default long batchLimit() {
         return Long.MAX_VALUE;

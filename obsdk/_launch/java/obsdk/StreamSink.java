@@ -62,4 +62,10 @@ final class StreamSink implements Sink {
     public boolean isLocal() {
         return local;
     }
+
+    /** A message to another process costs both of them milliseconds. */
+    @Override
+    public long pauseMillis() {
+        return local ? Sink.super.pauseMillis() : 1000;
+    }
 }

@@ -2,35 +2,32 @@ package obsdk.spark;
 
 import com.sun.management.OperatingSystemMXBean;
 import java.lang.management.ManagementFactory;
+import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
 import java.util.regex.Pattern;
 import obsdk.Capture;
-import org.apache.spark.SparkConf;
+import obsdk.Json;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkFirehoseListener;
 import org.apache.spark.scheduler.*;
 import org.apache.spark.util.JsonProtocol;
+import scala.Tuple2;
 import scala.collection.Iterator;
-import scala.collection.immutable.$colon$colon;
-import scala.collection.immutable.List;
-import scala.collection.immutable.List$;
 
 /** Records the events of an event log, in its own JSON and with its own redaction, so that one reader serves both. */
 final class EventListener extends SparkFirehoseListener {
     /** A description such as "count tokens" is no secret. */
     private static final Pattern DESCRIPTION = Pattern.compile("callSite\\..*|spark\\.job\\.description|obsdk\\.line");
 
-    private final SparkConf conf;
     private final Pattern secret;
     private final Set<String> sending;
     private final boolean isOnOneHost;
 
     EventListener(SparkContext spark, Set<String> sending) {
-        this.conf = spark.conf();
         this.sending = sending;
         isOnOneHost = spark.master().startsWith("local");
-        secret = Pattern.compile(conf.get("spark.redaction.regex", "(?i)secret|password|token|access[.]?key"));
+        secret = Pattern.compile(spark.conf().get("spark.redaction.regex", "(?i)secret|password|token|access[.]?key"));
         onEvent(new SparkListenerLogStart(spark.version()));
     }
 
@@ -44,7 +41,7 @@ final class EventListener extends SparkFirehoseListener {
                 Capture.safely(EventListener::recordHostLoad);
             }
             if (isKept(event)) {
-                Capture.eventJson("spark", JsonProtocol.sparkEventToJsonString(trimmed(event)));
+                Capture.eventJson("spark", json(event));
             }
         });
     }
@@ -68,10 +65,37 @@ final class EventListener extends SparkFirehoseListener {
                 || event instanceof SparkListenerUnschedulableTaskSetRemoved);
     }
 
-    private SparkListenerEvent trimmed(SparkListenerEvent event) {
-        if (event instanceof SparkListenerEnvironmentUpdate) {
-            return EventLoggingListener$.MODULE$.redactEvent(conf, (SparkListenerEnvironmentUpdate) event);
+    private String json(SparkListenerEvent event) {
+        if (event instanceof SparkListenerTaskStart) {
+            return TaskEvents.start((SparkListenerTaskStart) event);
         }
+        if (event instanceof SparkListenerTaskEnd) {
+            SparkListenerTaskEnd end = (SparkListenerTaskEnd) event;
+            if (end.reason() == org.apache.spark.Success$.MODULE$ && end.taskMetrics() != null) {
+                return TaskEvents.success(end);
+            }
+        }
+        if (event instanceof SparkListenerEnvironmentUpdate) {
+            return environment((SparkListenerEnvironmentUpdate) event);
+        }
+        return JsonProtocol.sparkEventToJsonString(trimmed(event));
+    }
+
+    /** Without Hadoop's settings and the class path, which are most of it and which nothing reads. */
+    private String environment(SparkListenerEnvironmentUpdate event) {
+        Map<String, Object> sections = Json.map("Event", "SparkListenerEnvironmentUpdate");
+        for (String name : new String[] {"JVM Information", "Spark Properties", "System Properties"}) {
+            Properties section = new Properties();
+            for (Iterator<Tuple2<String, String>> all = event.environmentDetails().apply(name).iterator(); all.hasNext();) {
+                Tuple2<String, String> entry = all.next();
+                section.setProperty(entry._1(), entry._2());
+            }
+            sections.put(name, redacted(section));
+        }
+        return Json.text(sections);
+    }
+
+    private SparkListenerEvent trimmed(SparkListenerEvent event) {
         if (event instanceof SparkListenerJobStart) {
             SparkListenerJobStart job = (SparkListenerJobStart) event;
             return new SparkListenerJobStart(job.jobId(), job.time(), job.stageInfos(), redacted(job.properties()));
@@ -80,31 +104,7 @@ final class EventListener extends SparkFirehoseListener {
             // Its properties repeat its job's.
             return new SparkListenerStageSubmitted(((SparkListenerStageSubmitted) event).stageInfo(), new Properties());
         }
-        if (event instanceof SparkListenerTaskEnd && ((SparkListenerTaskEnd) event).taskMetrics() != null) {
-            SparkListenerTaskEnd end = (SparkListenerTaskEnd) event;
-            return new SparkListenerTaskEnd(end.stageId(), end.stageAttemptId(), end.taskType(), end.reason(),
-                    withoutMetrics(end.taskInfo()), end.taskExecutorMetrics(), end.taskMetrics());
-        }
         return event;
-    }
-
-    /** A third of a task's end is accumulators that repeat its metrics, and writing JSON is the capture's main cost. */
-    private static TaskInfo withoutMetrics(TaskInfo task) {
-        List<AccumulableInfo> kept = List$.MODULE$.empty();
-        for (Iterator<AccumulableInfo> all = task.accumulables().reverseIterator(); all.hasNext();) {
-            AccumulableInfo each = all.next();
-            if (each.name().isEmpty() || !each.name().get().startsWith("internal.metrics.")) {
-                kept = new $colon$colon<>(each, kept);
-            }
-        }
-        TaskInfo copy = new TaskInfo(task.taskId(), task.index(), task.attemptNumber(), task.partitionId(),
-                task.launchTime(), task.executorId(), task.host(), task.taskLocality(), task.speculative());
-        copy.gettingResultTime_$eq(task.gettingResultTime());
-        copy.finishTime_$eq(task.finishTime());
-        copy.failed_$eq(task.failed());
-        copy.killed_$eq(task.killed());
-        copy.setAccumulables(kept);
-        return copy;
     }
 
     private Properties redacted(Properties properties) {
