@@ -5,6 +5,9 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
 
 /** A Flink job that keeps its cores busy: it compresses this many documents, and adds up their sizes. */
 public class Compress {
+    // A new one for each document would leave the job's cost to malloc, which varies by a tenth between runs.
+    private static final ThreadLocal<Deflater> DEFLATER = ThreadLocal.withInitial(Deflater::new);
+
     public static void main(String[] arguments) throws Exception {
         StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
         env.enableCheckpointing(10_000);
@@ -25,11 +28,11 @@ public class Compress {
     }
 
     private static Long compressedSize(byte[] document) {
-        Deflater deflater = new Deflater();
+        Deflater deflater = DEFLATER.get();
         deflater.setInput(document);
         deflater.finish();
         long size = deflater.deflate(new byte[document.length]);
-        deflater.end();
+        deflater.reset();
         return size;
     }
 }

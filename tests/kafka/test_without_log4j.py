@@ -36,11 +36,21 @@ def quarkus():
     return ["-jar", built / "target" / "quarkus-app" / "quarkus-run.jar"]
 
 
-@pytest.mark.parametrize("application", [logback, quarkus])
-def test_a_slow_consumer_is_found_from_its_own_capture(application, tmp_path):
-    java = ["java", *kafka.SMALL_JVM, *application()]
+def under_run(directory, options, *arguments):
+    return support.cli("run", "-o", directory / "capture", "--", "java", *kafka.SMALL_JVM, *options, *arguments)
+
+
+def under_setup(directory, options, *arguments):
+    support.cli("setup", "kafka", "-o", directory, "--classpath", options[-1])
+    script = ["sh", "-c", '. ./kafka-env.sh; exec java $KAFKA_OPTS "$@"', "sh", *kafka.SMALL_JVM]
+    return subprocess.run([*script, *options, *arguments], cwd=directory, capture_output=True, text=True, check=True)
+
+
+@pytest.mark.parametrize(("application", "start"), [(logback, under_run), (quarkus, under_run), (quarkus, under_setup)])
+def test_a_slow_consumer_is_found_from_its_own_capture(application, start, tmp_path):
+    options = application()
     with kafka.broker(tmp_path / "broker") as address:
-        done = support.cli("run", "-o", tmp_path / "capture", "--", *java, address, "classic")
+        done = start(tmp_path, options, address, "classic")
     losses = int(re.search(r"lost its partitions (\d+) times", done.stdout)[1])
     [app] = obsdk.load(tmp_path / "capture").applications
     [found] = (each.details for each in app.analyze().findings if each.details.get("reason") == "poll_timeout")
