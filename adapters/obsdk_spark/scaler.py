@@ -15,21 +15,16 @@ _SHORTEST_SETTLE_S = 5.0
 
 
 class Scaler:
-    """An `obsdk.Scaler`. `slots` has those of each executor, and `batch_s` is how long a batch takes now."""
+    """An `obsdk.Scaler`. `slots` has those of each executor."""
 
-    def __init__(
-        self, id: str, settings: Mapping[str, Any], slots: Sequence[int], batch_s: float, queries: int
-    ) -> None:
-        self.settle_s = max(batch_s, _SHORTEST_SETTLE_S)
+    def __init__(self, id: str, settings: Mapping[str, Any], slots: Sequence[int], settle_s: float) -> None:
+        self.settle_s = max(settle_s, _SHORTEST_SETTLE_S)
         self._id, self._settings = id, Settings({name: str(value) for name, value in settings.items()}, None)
         self._executors, self._each = len(slots), max(slots, default=1)
-        self._fewest = len(slots) if queries > 1 else 0
 
     def rescale(self, parallelism: Mapping[str, int]) -> None:
         """Queries share the executors, so the one that wants most decides."""
         wanted = math.ceil(max(parallelism.values()) / self._each)
-        if wanted < self._fewest:
-            raise self._refusal("several queries share its executors, so none of them can give any back")
         request = self._directory() / f"{os.urandom(8).hex()}.request"
         try:
             (draft := request.with_suffix(".draft")).write_text(f"{self._executors} {wanted}")

@@ -2,6 +2,8 @@
 
 import json
 import statistics
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import cramjam
 import pytest
@@ -84,6 +86,26 @@ def test_a_cap_on_its_batches_limits_a_stream_that_has_time_to_spare(tmp_path):
     assert (plan.catch_up_s, plan.operators[0].needed) == (None, 2)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seen", [1, 2, 8])
+def test_beside_a_hot_key_more_slots_get_the_reruns_rate_and_fewer_no_more(seen):
+    """Tasks took longer side by side, on two busy cores, which makes the rate on fewer slots too low."""
+    trace = obsdk.load(RECORDINGS / f"stream-hot-{seen}.zstd")
+    for slots in (1, 2, 8):
+        predicted = obsdk_diagnose.what_if(trace, parallelism={"orders": slots}).predicted_per_s
+        assert (0.6 if slots < seen else 0.9) < predicted / sparks_own_rate(f"stream-hot-{slots}") < 1.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("run", "limit", "needed"), [("stream-hot-2", "skew", 2), ("stream-capped", None, 6)])
+def test_a_hot_key_is_a_limit_and_brings_no_growth(tmp_path, run, limit, needed):
+    trace, _ = behind_kafka(run, tmp_path, 360)
+    (plan,) = obsdk_diagnose.scale(trace).applications
+    assert (plan.operators[0].limit, plan.operators[0].needed) == (limit, needed)
+    (lag,) = (finding for finding in trace.analyze().applications[0].findings if finding.kind == "lag")
+    assert ("hot key" in lag.fixes[0].text) == bool(limit)
+
+
 def last_window(log):
     return [window for window in watch(log, "micro-batch", once=True) if window.operators][-1]
 
@@ -141,16 +163,63 @@ def test_a_job_that_cannot_be_asked_is_told_why_and_no_request_is_left(tmp_path,
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["log", "obsdk-scale-1"]
 
 
-def test_one_query_cannot_give_back_the_executors_that_it_shares(tmp_path):
-    running(tmp_path, {REQUESTS: f"{tmp_path}/obsdk-scale-gone"})
-    shared = []
-    for event in map(json.loads, (tmp_path / "log").read_text().splitlines()):
-        shared += [event, event | {"Executor ID": "2"}] if "Executor Info" in event else [event]
-        if "progress" in event:
-            shared.append(event | {"progress": event["progress"] | {"id": "b", "runId": "b", "name": "refunds"}})
-    (log := tmp_path / "shared").write_text("".join(f"{json.dumps(event)}\n" for event in shared))
-    (app,) = obsdk.load(log).applications
-    with pytest.raises(obsdk.InputError, match="several queries share its executors"):
-        app.scaler.rescale({"stream:orders": 2})
-    with pytest.raises(obsdk.InputError, match="obsdk-scale-gone cannot be written"):  # Going back is still asked for.
-        app.scaler.rescale({"stream:orders": 4})
+class Idler:
+    """The growing log of queries on two executors of one slot. Each batch is four tasks of a second."""
+
+    def __init__(self, log, trigger_s, queries):
+        self.log, self.trigger_s, self.queries = log, trigger_s, queries
+        self.now = self.next_batch = 1_800_000_000
+        self.slots, self.batches, self.requests = 2, 0, []
+        self.add("SparkListenerApplicationStart", {"App Name": "idler", "App ID": "app", "Timestamp": self.now * 1000})
+        for id in "01":
+            self.executor("Added", id)
+        self.sleep(7.9 * trigger_s)
+
+    def add(self, event, fields):
+        with self.log.open("a") as log:
+            print(json.dumps({"Event": event, **fields}), file=log)
+
+    def executor(self, change, id):
+        fields = {"Timestamp": round(self.now * 1000) - 1, "Executor ID": id}
+        self.add(f"SparkListenerExecutor{change}", fields | {"Executor Info": {"Host": "h", "Total Cores": 1}})
+
+    def sleep(self, seconds):
+        self.now += seconds
+        while self.next_batch + 4 < self.now:
+            for query in self.queries:
+                self.run_batch(query, self.next_batch * 1000, 4000 // self.slots)
+            self.next_batch += self.trigger_s
+
+    def run_batch(self, query, start, ms):
+        self.batches = id = self.batches + 1
+        job = {"Job ID": id, "Stage IDs": [id], "Properties": {"sql.streaming.queryId": query}}
+        self.add("SparkListenerJobStart", job)
+        stage = {"Stage ID": id, "Number of Tasks": 4, "Submission Time": start, "Completion Time": start + ms}
+        self.add("SparkListenerStageCompleted", {"Stage Info": stage})
+        progress = {"id": query, "runId": query, "name": query, "batchId": id, "sources": [{"numInputRows": 400}]}
+        progress["timestamp"] = datetime.fromtimestamp(start / 1000, UTC).isoformat()
+        progress["durationMs"] = {"addBatch": ms, "triggerExecution": ms}
+        self.add("org.apache.spark.sql.streaming.StreamingQueryListener$QueryProgressEvent", {"progress": progress})
+
+    def rescale(self, parallelism):
+        self.requests.append(parallelism)
+        self.slots = parallelism["stream:orders"]
+        self.executor("Removed" if self.slots == 1 else "Added", "1")
+
+
+@pytest.mark.slow
+def test_a_shrink_is_measured_however_long_the_trigger(tmp_path, monkeypatch):
+    job = Idler(tmp_path / "log", 1800, ["orders"])
+    clock = SimpleNamespace(sleep=job.sleep, time=lambda: job.now, monotonic=lambda: job.now)
+    monkeypatch.setattr("obsdk_diagnose.streams._scale.time", clock)
+    monkeypatch.setattr("obsdk_spark.scaler.Scaler.rescale", job.rescale)
+    (plan,) = obsdk_diagnose.scale(job.log, apply=True).applications
+    assert (plan.outcome, job.requests) == ("applied", [{"stream:orders": 1}])
+    assert plan.measured_per_s == pytest.approx(400 / 4)
+
+
+def test_queries_that_share_their_executors_may_grow_but_give_none_back(tmp_path):
+    log = Idler(tmp_path / "log", 20, ["orders", "refunds"]).log
+    for rate, needed in ((None, 2), (300, 4)):
+        plans = obsdk_diagnose.scale(log, rate=rate).applications
+        assert [plan.operators[0].needed for plan in plans] == [needed, needed]

@@ -24,6 +24,7 @@ CLUSTER = {"spark.master": "local-cluster[2,1,1024]"}
 SAMPLED = {"spark.executor.metrics.pollingInterval": 100}
 ONE_AT_A_TIME = {"spark.shuffle.readHostLocalDisk": "false", "spark.reducer.maxReqsInFlight": 1}
 ON_DEMAND = {"spark.dynamicAllocation.enabled": "true", "spark.dynamicAllocation.schedulerBacklogTimeout": "30s"}
+HOT_KEY = {"source": "rate-micro-batch", "rowsPerBatch": 500, "hot": True}
 
 
 def slots(count):
@@ -59,6 +60,9 @@ RUNS = {
     "stream-capped": plan("waiting_stream", source="rate-micro-batch", seconds=20, rowsPerBatch=720),
     "stream-capped-5": plan("waiting_stream", slots(5), source="rate-micro-batch", seconds=12, rowsPerBatch=720),
     "stream-capped-12": plan("waiting_stream", slots(12), source="rate-micro-batch", seconds=8, rowsPerBatch=720),
+    "stream-hot-1": plan("waiting_stream", slots(1), seconds=26, **HOT_KEY),
+    "stream-hot-2": plan("waiting_stream", slots(2), seconds=19, **HOT_KEY),
+    "stream-hot-8": plan("waiting_stream", slots(8), seconds=19, **HOT_KEY),
     "slow-executor": plan("slow_executor", CLUSTER),
     "lost-executor": plan("lost_executor", CLUSTER),
     "shuffle-wait": plan("shuffle", CLUSTER | ONE_AT_A_TIME | {"spark.reducer.maxBlocksInFlightPerAddress": 1}),

@@ -173,9 +173,11 @@ def stream(spark, slow_s=2.6):
     query.stop()
 
 
-def waiting_stream(spark, source, seconds, **options):
-    """Each row waits 5 ms, so a slot takes 200 a second whatever the cores."""
+def waiting_stream(spark, source, seconds, hot=False, **options):
+    """Each row waits 5 ms, so a slot takes 200 a second whatever the cores. With `hot`, 6 in 10 have one key."""
     rows = spark.readStream.format(source).options(numPartitions=12, **options).load()
+    if hot:
+        rows = rows.repartition(8, F.when(F.col("value") % 10 < 6, -1).otherwise(F.col("value")))
     waited = rows.selectExpr("java_method('java.lang.Thread', 'sleep', 5L + 0 * value)")
     query = waited.writeStream.format("noop").queryName("orders").start()
     query.awaitTermination(seconds)

@@ -25,6 +25,8 @@ def session(master):
 
 def start(spark, graph, wait_ms, source, options, checkpoint, master, trigger_s):
     rows = spark.readStream.format(source).options(numPartitions=12, **options).load()
+    if source == "kafka":
+        rows = rows.select(F.col("offset").alias("value"))
     work = F.expr(f"java_method('java.lang.Thread', 'sleep', {wait_ms}L + 0 * value)")
     if graph == "computing":
         work = F.sha2(F.repeat(F.col("value").cast("string"), 2000), 512)

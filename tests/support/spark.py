@@ -79,3 +79,10 @@ def spark(version="4.3", packages=()):
     full = {"3.5": "3.5.7", "4.3": metadata.version("pyspark")}.get(version, version)
     prefix = Path(sys.prefix) if version == "4.3" and not packages else toolbox.venv(f"pyspark=={full}", *packages)
     return Spark(prefix / "bin" / "python", next(prefix.glob("lib/python*/site-packages/pyspark")))
+
+
+def kafka_connector():
+    """The options of spark-submit that give Spark 4.3 its Kafka source and sink."""
+    connector = toolbox.maven("org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0")
+    wanted = ("spark-*kafka*.jar", "kafka-clients*.jar", "commons-pool2*.jar")
+    return ["--jars", ",".join(str(jar) for pattern in wanted for jar in connector.glob(pattern))]

@@ -9,9 +9,8 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 import obsdk
-import toolbox
 from support import kafka, scale_out
-from support.spark import spark
+from support.spark import kafka_connector, spark
 
 pytestmark = [pytest.mark.live, pytest.mark.extended]
 ROWS, KEYS, WINDOW_BATCHES = 20_000, 50, 3
@@ -152,12 +151,9 @@ def test_an_executor_of_several_slots_with_a_pandas_udf(tmp_path):
 
 
 def test_kafka_is_read_again_and_never_written(tmp_path):
-    connector = toolbox.maven("org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0")
-    wanted = ("spark-*kafka*.jar", "kafka-clients*.jar", "commons-pool2*.jar")
-    options = ["--jars", ",".join(str(jar) for pattern in wanted for jar in connector.glob(pattern))]
     job = Path(__file__).with_name("kafka_job.py")
     with kafka.broker(tmp_path / "broker") as address:
-        run = scale_out.run(spark(), tmp_path, address, job=job, run_options=ON[-2:], options=options)
+        run = scale_out.run(spark(), tmp_path, address, job=job, run_options=ON[-2:], options=kafka_connector())
         groups = AdminClient({"bootstrap.servers": address})
         assert groups.list_consumer_groups().result(300).valid == []
     outcome = run.warm_ups["1"]

@@ -107,6 +107,10 @@ def _more_capacity(cause: kinds.Overloaded, app: obsdk.Application, batches: lis
         each = max(process.slots or 1 for process in app.timeline.processes)
         text, settings = f"give it {cause.needed:,} task slots", Run.of(app).settings.for_cores(cause.needed, each)
         yield replace(assigned(f"{text}: set ", settings) if settings else Fix(text), parallelism=cause.plan)
+    if cause.limit == "skew":
+        yield in_code(
+            "spread its hot key: salt the key before the shuffle or, for a Kafka partition, set minPartitions"
+        )
     if cause.limit == "partitions":
         count = cause.needed_without_maximum or f"more than {cause.max_parallelism}"
         yield in_code(

@@ -45,6 +45,7 @@ class _Diagnosis:
         self.is_hot = (load.top_share >= _UNEVEN * model.dealt * load.others_share) | (limits == "skew")
         is_slow = load.busy >= _UNEVEN * model.dealt * load.others_busy
         self.is_uneven = (self.is_hot | is_slow) & (load.instances > 1) & ~np.isnan(load.top_share)
+        self.is_uneven &= self.graph.hot == 0  # A total does not say which instance it is.
 
     def causes(self) -> Iterator[obsdk.Cause | Looked]:
         model, load, graph, flow = self.model, self.load, self.graph, self.graph.flow

@@ -77,6 +77,8 @@ class Model:
         for place, shares in graph.partitions.items():
             stands_out = len(shares) > 1 and shares.max() >= 2 * np.median(np.sort(shares)[:-1])
             self.hot_share[place] = shares.max() if stands_out else 0
+        beside_hot = np.maximum(1 - graph.serial - graph.hot, 0) / self._even(self.now)
+        self.hot_share = np.where(graph.hot > 0, ratio(graph.hot, graph.hot + beside_hot), self.hot_share)
         self._relief, host_factor = self._host()
         busiest = load.busy == self._most(load.busy)[graph.flow]
         self.throughput = self._most(
@@ -175,9 +177,10 @@ class Model:
 
     def capacity(self, instances: Floats) -> Floats:
         """In its own records a second, whatever the host and outside services allow; NaN where that is unknown."""
-        serial = self.graph.serial
-        shares = serial * self._shares(self.now) + (1 - serial) * self._shares(instances)
-        return self._capacity(self._cost_at_peak * shares)
+        serial, now = self.graph.serial, self._shares(self.now)
+        # The work that is done while a hot partition lasts takes no time of its own, until instances are too few.
+        divided = np.maximum((1 - serial) * self._shares(instances), now * self.graph.used * self.now / instances)
+        return self._capacity(self._cost_at_peak * (serial * now + divided))
 
     def _capacity(self, peak: Floats) -> Floats:
         return np.where(peak == 0, np.inf, ratio(np.ones_like(peak), peak))

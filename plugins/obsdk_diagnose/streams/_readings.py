@@ -36,6 +36,9 @@ class Operator:
     serial: float
     understated: str | None
     step: int | None
+    min_parallelism: int | None
+    hot: float | None
+    used: float | None
 
 
 class Graph:
@@ -72,6 +75,9 @@ class Graph:
         self.units = np.where(np.isin(self.routing, ("keyed", "partitions", "tasks")), limits, np.nan)
         """The key groups, partitions or tasks that are dealt out whole."""
         self.serial = np.array([operator.serial for operator in self.operators], float)
+        self.hot = np.array([operator.hot or 0 for operator in self.operators], float)
+        self.used = np.array([operator.used or 0 for operator in self.operators], float)
+        self.least = np.array([operator.min_parallelism or 1 for operator in self.operators], float)
         partitions: dict[int | None, list[float]] = defaultdict(list)
         for id, records in rows("stream_partition", "operator_id", "records"):
             partitions[self.place.get(id)].append(max(records or 0, 0))

@@ -136,7 +136,7 @@ class Scaling:
                             return model
             except obsdk.InputError as error:
                 self.tell(f"no figures yet: {error}")
-            time.sleep(_POLL_S)
+            time.sleep(max(_POLL_S, scaler.settle_s / 10))
         return latest
 
 

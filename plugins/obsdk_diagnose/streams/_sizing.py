@@ -72,7 +72,7 @@ def size(
     wasteful = (now > _MOST_SPARE * fewest) & (grown < now) if afresh else aim < _WASTEFUL * bounds
     wasteful &= can_shrink[flow] & ~np.isnan(model.load.peak) & (graph.routing != "fixed")
     shrunk = grown if afresh else _fewest(model, aim / _SHRUNK, now)
-    needed = np.where(wasteful, np.minimum(np.maximum(shrunk, least), now), needed)
+    needed = np.where(wasteful, np.minimum(np.maximum(shrunk, np.maximum(graph.least, least)), now), needed)
 
     wanting = (pressing > reachable)[flow]
     at_widest = wanting & (best < pressing[flow])

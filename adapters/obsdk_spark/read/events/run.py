@@ -123,6 +123,11 @@ class Run:
     def _progress(self, event: schema.StreamProgress) -> None:
         self._streams.progress(event)
         self._readings.progress(event.progress)
+        self.handlers[schema.TaskEnd] = self._streams_task_end  # A batch job's tasks are spared this.
+
+    def _streams_task_end(self, event: schema.TaskEnd) -> None:
+        self._tasks.end(event)
+        self._readings.task_ended(event)
 
     def _stream_end(self, event: schema.StreamEnd) -> None:
         self._streams.end(event)

@@ -76,7 +76,7 @@ class WatchedRun(Run):
         if event.task_info.task_id in self._abandoned:
             self._abandoned.remove(event.task_info.task_id)
         else:
-            self._tasks.end(event)
+            self._streams_task_end(event)
 
     def _job_start(self, event: schema.JobStart) -> None:
         self._saw(event.submission_time)
