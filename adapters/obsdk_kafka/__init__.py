@@ -14,8 +14,8 @@ def obsdk_framework() -> obsdk.Framework:
 
 @obsdk.hookimpl
 def obsdk_log_reader(log: obsdk.ProcessLog, loader: obsdk.Loader) -> type[obsdk.LogReader] | None:
-    # Beside another framework, that one runs the job that is watched.
-    if "kafka" not in log.frameworks or (loader.watching and len(log.frameworks) > 1):
+    # Beside another framework, that one runs the job that is watched. Text has no busy times.
+    if "kafka" not in log.frameworks or (loader.watching and (len(log.frameworks) > 1 or log.kind == "text")):
         return None
     from obsdk_kafka.read.logs import Logs
 

@@ -37,7 +37,7 @@ def obsdk_log_reader(log: obsdk.ProcessLog, loader: obsdk.Loader) -> type[obsdk.
     if loader.watching and log.kind == "text":
         from obsdk_spark.read.logs.text import Texts
 
-        return Texts if any(name.endswith(("SparkContext", "TaskSetManager")) for name in log.loggers) else None
+        return Texts
     from obsdk_spark.read.logs.captures import Captures
 
     return Captures

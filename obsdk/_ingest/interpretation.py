@@ -12,6 +12,7 @@ from obsdk._ingest.logs.reader import TextReader
 from obsdk._ingest.logs.rotation import join_rotated
 from obsdk._ingest.process.binding import add_threads
 from obsdk._ingest.process.log import ProcessLog
+from obsdk._ingest.process.records import LogRecord
 from obsdk._ingest.process.rules import logger_likeness
 from obsdk._ingest.process.user_spans import add_user_spans
 from obsdk._ingest.sources.source import Source
@@ -54,7 +55,7 @@ def interpret_logs(logs: Iterable[ProcessLog], loader: Loader) -> None:
     if unnamed := [log for log in logs if log.kind != "capture" or not log.frameworks]:
         frameworks = _frameworks(loader)
         for log in unnamed:
-            log.frameworks = identify(log, frameworks)
+            log.frameworks = identify(log, frameworks, log.records)
     logs.sort(key=lambda log: (log.records[0].time_ns if log.records else log.last_ns or 0, log.id))
     loader._run({log: loader._plugins.call("obsdk_log_reader", log=log, loader=loader) for log in logs})
     used = [log for log in logs if log._attached]
@@ -73,7 +74,7 @@ def _frameworks(loader: Loader) -> list[Framework]:
     return list(loader._plugins.call("obsdk_framework"))
 
 
-def identify(log: ProcessLog, frameworks: list[Framework]) -> tuple[str, ...]:
+def identify(log: ProcessLog, frameworks: list[Framework], records: Sequence[LogRecord]) -> tuple[str, ...]:
     """By its loggers. Where they are shortened past telling, its messages decide, or its layout in `log.frameworks`."""
     written = log.loggers - {""}
     likeness = {}
@@ -82,7 +83,7 @@ def identify(log: ProcessLog, frameworks: list[Framework]) -> tuple[str, ...]:
         likeness[framework.name] = max((logger_likeness(w, name) for w in written for name in names), default=0)
     sure = {name for name, score in likeness.items() if score == 2}
     possible = {name for name, score in likeness.items() if score == 1} if written else set(likeness)
-    opening = "\n".join(record.message[:700].partition("\n")[0] for record in log.records[:_TELLING_RECORDS])
+    opening = "\n".join(record.message[:700].partition("\n")[0] for record in records[:_TELLING_RECORDS])
     spoken = {f.name for f in frameworks if f.messages and re.search(f"^(?:{'|'.join(f.messages)})", opening, re.M)}
     spoken |= {f.name for f in frameworks} & {name.partition(".")[0] for name in log.event_names}
     likely = spoken or set(log.frameworks)

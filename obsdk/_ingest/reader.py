@@ -22,8 +22,6 @@ class Reader(Generic[Origin, Piece]):
 
     last: ClassVar[bool] = False
     """Whether it runs after the other readers of its kind, to add to their applications."""
-    follows_text: ClassVar[bool] = False
-    """Whether `watch` may feed it a text log as that grows, instead of loading the log again and again."""
 
     def __init__(self, loader: Loader) -> None:
         self.loader = loader

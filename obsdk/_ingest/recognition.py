@@ -3,7 +3,7 @@
 import re
 
 from obsdk._ingest.loader import Loader
-from obsdk._ingest.sources.source import Source
+from obsdk._ingest.sources.source import HEAD_BYTES, Source
 
 _RECORD = re.compile(rb'\{\\?"obsdk\\?":\\?"[0-9a-f]{12}\\?",\\?"n\\?":')
 _REWRITTEN_HEADER = re.compile(rb'\s*\{(?=.*"obsdk" ?: ?")(?=.*"type" ?: ?"header")')
@@ -12,7 +12,6 @@ _LEVEL = re.compile(rb"(?:\b|(?<=\dm))(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|SEV
 _EVENT = re.compile(rb'^\{"Event": ?"', re.M)
 _JSON_LOG = re.compile(rb'"(?:log\.)?level"\s*:\s*"[A-Z]{4,5}"|"short_message"\s*:|^\{"log": ?"')
 _JSON_LINE = re.compile(rb'^[^{\n]{0,200}\{.*"(?:log\.)?level" ?: ?"[A-Z]{4,5}"', re.M)
-_HEAD_BYTES = 1 << 16
 _STRAY_NULS = 4
 
 
@@ -49,7 +48,7 @@ def _is_ours(source: Source, layout_given: bool) -> bool:
     if layout_given or _JSON_LINE.search(head):
         return True
     # Collected output can open with any amount of other text.
-    return len(source.head) >= _HEAD_BYTES and any(_RECORD.search(chunk) for chunk in source.chunks())
+    return len(source.head) >= HEAD_BYTES and any(_RECORD.search(chunk) for chunk in source.chunks())
 
 
 def _has_message(source: Source, loader: Loader) -> bool:

@@ -14,7 +14,7 @@ from obsdk._ingest.follow.rows import Rows
 from obsdk._ingest.follow.session import CAUGHT_UP, Session
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.reader import LogReader
-from obsdk._ingest.sources.source import Source
+from obsdk._ingest.sources.source import HEAD_BYTES, Source
 
 _SECOND = 10**9
 _FLUSH_NS = 2 * _SECOND
@@ -25,7 +25,6 @@ _RESTART_NS = 120 * _SECOND
 _LONGEST_TASK_NS = 3600 * _SECOND
 _NEVER, _END_OF_TIME = -(2**62), 2**62
 _PART = re.compile(r"(.*/(?:jvm|python)-\d+-[0-9a-f]{12})\.\d+\.jsonl(?:\.\w+)?")
-_HEADER_BYTES = 1 << 16
 
 
 def logs_in(source: Source) -> list[ProcessLog]:
@@ -128,7 +127,7 @@ class Captures:
 
     def _open(self, key: str, file: GrowingFile) -> _Feed | None:
         looked_at = self._passed_over.get(key, 0)
-        if looked_at >= _HEADER_BYTES or (size := file.status()[0]) <= looked_at:
+        if looked_at >= HEAD_BYTES or (size := file.status()[0]) <= looked_at:
             return None
         if not (logs := logs_in(file.source())):
             self._passed_over[key] = size

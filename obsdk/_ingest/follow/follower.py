@@ -11,7 +11,7 @@ from obsdk._ingest.follow.captures import Captures, logs_in
 from obsdk._ingest.follow.files import Files, GrowingFile
 from obsdk._ingest.follow.records import Update
 from obsdk._ingest.follow.session import CAUGHT_UP, Session
-from obsdk._ingest.follow.text import Text
+from obsdk._ingest.follow.text import Texts
 from obsdk._ingest.reader import SourceReader
 from obsdk._ingest.recognition import is_log
 from obsdk._ingest.sources.discovery import Discovery
@@ -90,9 +90,8 @@ def _files(session: Session, path: Path, files: Files, otherwise: Callable[[], I
         if first_content is None and (any(old) or any(b"\n" in source.head for source in sources)):
             first_content = time.monotonic()
         if not session.growing or (first_content and time.monotonic() - first_content > _UNRECOGNISED_S):
-            is_text = session.growing and not path.is_dir() and is_log(sources[0], session)
-            if is_text and (text := Text(session, sources[0], present[0].block())).readers:
-                yield from _text(session, text, present[0])
+            if session.growing and _is_text(session, sources):
+                yield from Texts(session, files, str(path)).updates()
                 return
             try:
                 yield from otherwise()
@@ -104,18 +103,10 @@ def _files(session: Session, path: Path, files: Files, otherwise: Callable[[], I
         yield CAUGHT_UP
 
 
-def _text(session: Session, text: Text, file: GrowingFile) -> Iterator[Update]:
-    updates, seen_any = _news(session, text.begin), False
-    while True:
-        for update in updates:
-            seen_any |= bool(update.application)
-            yield update
-        while not (block := file.block()):
-            if seen_any and not session.rows:
-                return
-            yield CAUGHT_UP
-        session.gaps += file.take_gaps()
-        updates = _news(session, text.feed, block)
+def _is_text(session: Session, sources: list[Source]) -> bool:
+    """Whether there are text logs, with no capture or history beside them, which would tell more."""
+    logs = [source for source in sources if is_log(source, session) and not logs_in(source)]
+    return bool(logs) and not any(each.head.startswith((b"{", b"Avro-")) for each in sources if each not in logs)
 
 
 def _lines(session: Session, files: Files) -> Iterator[Update]:

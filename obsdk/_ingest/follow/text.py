@@ -1,35 +1,146 @@
-"""Feed readers a growing text log. Its first block tells its layout and its frameworks."""
+"""Feed readers growing text logs, in order of time."""
 
+import heapq
+import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
 
-from obsdk._ingest.follow.session import Session
+from obsdk._ingest.follow.files import Files, GrowingFile
+from obsdk._ingest.follow.records import Update
+from obsdk._ingest.follow.rows import Rows
+from obsdk._ingest.follow.session import CAUGHT_UP, Session
 from obsdk._ingest.interpretation import identify
 from obsdk._ingest.logs.reader import TextReader
+from obsdk._ingest.logs.rotation import live_name
 from obsdk._ingest.process.log import ProcessLog
-from obsdk._ingest.process.records import LogRecord
+from obsdk._ingest.process.records import LogRecord, Spool
 from obsdk._ingest.reader import LogReader
-from obsdk._ingest.sources.source import Source
+from obsdk._ingest.recognition import is_log
+from obsdk._ingest.sources.source import HEAD_BYTES
+
+_DISORDER_NS = 10**9
+"""Threads take their timestamps a moment before they write."""
+_END_OF_TIME = 2**62
+_PATIENCE_S = 30
+_NO_WORK = "has no tasks so far; text has no busy times, so of a stream watch the server or a capture"
 
 
-class Text:
-    def __init__(self, session: Session, source: Source, first: bytes) -> None:
-        frameworks = session._plugins.call("obsdk_framework")
-        self._decoder = TextReader(lambda: frameworks, session.options, session._spool)
-        self.readers: dict[ProcessLog, list[LogReader]] = {}
-        """For each process that can be followed."""
-        for log in self._decoder.read(source, [first]):
-            log.frameworks = identify(log, frameworks)
-            if readers := [each for each in session.readers("obsdk_log_reader", log=log) if each.follows_text]:
-                self.readers[log] = readers
-                session.gaps += [(code, count, message) for code, message, _, count in log._gaps]
+class _Log:
+    """The parts that rotation had made of a log when it was found, and then the file under its name."""
 
-    def begin(self) -> None:
-        self._give((log, records) for log in self.readers for records in log.blocks())
+    def __init__(self, path: Path, earlier: Sequence[GrowingFile], decoder: TextReader) -> None:
+        self.file, self.decoder, self.reached_ns = GrowingFile(path, False), decoder, 0
+        self.close = self.file.keep_open()
+        self.earlier = chain.from_iterable(part.source().blocks() for part in earlier)
+        self.readers: dict[ProcessLog, dict[LogReader, None]] = defaultdict(dict)
+        self.tells_of: set[Rows] = set()
 
-    def feed(self, block: bytes) -> None:
-        self._give(self._decoder.read_on(block))
 
-    def _give(self, pieces: Iterator[tuple[ProcessLog, Sequence[LogRecord]]]) -> None:
-        for log, records in pieces:
-            for reader in self.readers.get(log, ()):
-                reader.feed(log, records)
+class Texts:
+    def __init__(self, session: Session, files: Files, name: str) -> None:
+        self._session, self._files, self._name = session, files, name
+        self._frameworks = cache(lambda: session._plugins.call("obsdk_framework"))
+        self._logs: dict[str, _Log] = {}
+        self._passed_over: dict[str, int] = {}
+        """Files that are no log, with their sizes then."""
+        self._has_work = self._any_ended = False
+
+    def updates(self) -> Iterator[Update]:
+        patience: float | None = time.monotonic() + _PATIENCE_S
+        with closing(self):
+            while True:
+                yield from self._catch_up()
+                if self._any_ended and not self._session.rows:
+                    return
+                if patience and not self._has_work and time.monotonic() > patience:
+                    patience = None
+                    yield Update(application="", gaps=[("no_work", 1, f"{self._name}: {_NO_WORK}")])
+                yield CAUGHT_UP
+
+    def close(self) -> None:
+        for log in self._logs.values():
+            log.close()
+
+    def _catch_up(self) -> Iterator[Update]:
+        """Always read the log that is furthest behind, so that a backlog need not be held."""
+        present = self._list()
+        waiting = sorted((log.reached_ns, name) for name, log in self._logs.items())
+        has_news = False
+        while waiting:
+            log = self._logs[name := heapq.heappop(waiting)[1]]
+            if block := next(log.earlier, b"") or log.file.block():
+                self._read(log, block)
+                heapq.heappush(waiting, (log.reached_ns, name))
+                has_news = True
+                yield from self._give(waiting[0][0])
+            elif name not in present:
+                self._forget(self._logs.pop(name))
+        yield from self._give(_END_OF_TIME) if has_news else ()
+
+    def _list(self) -> dict[str, list[GrowingFile]]:
+        """Open the logs that are new. Gives each log's files, where those that rotation made go with the live one."""
+        files = {str(file.path): file for file in self._files.list()}
+        present: dict[str, list[GrowingFile]] = defaultdict(list)
+        for name, file in files.items():
+            live = live_name(name)
+            present[live if live in files or live in self._logs else name].append(file)
+        self._passed_over = {name: size for name, size in self._passed_over.items() if name in present}
+        for name in present.keys() - self._logs.keys():
+            size, looked_at = sum(file.status()[0] for file in present[name]), self._passed_over.get(name, 0)
+            if looked_at < min(size, HEAD_BYTES):
+                self._passed_over[name] = size
+                with suppress(FileNotFoundError):
+                    self._open(files[name], [file for file in present[name] if file is not files[name]])
+        return present
+
+    def _open(self, live: GrowingFile, earlier: list[GrowingFile]) -> None:
+        if any(is_log(file.source(), self._session) for file in (live, *earlier)):
+            self._logs[str(live.path)] = _Log(live.path, sorted(earlier, key=self._first_ns), self._decoder())
+
+    def _decoder(self) -> TextReader:
+        return TextReader(self._frameworks, self._session.options, Spool())
+
+    def _first_ns(self, file: GrowingFile) -> int:
+        logs = self._decoder().read(source := file.source(), [source.head])
+        return min((log.records[0].time_ns for log in logs), default=0)
+
+    def _read(self, log: _Log, block: bytes) -> None:
+        session = self._session
+        session.gaps += log.file.take_gaps()
+        for process, records in log.decoder.read_on(str(log.file.path), block):
+            log.reached_ns = max(log.reached_ns, records[-1].time_ns)
+            if not (log.tells_of and log.readers[process]):
+                self._find_readers(process, records, log.readers[process])
+            for reader in log.readers[process]:
+                if told := session.run(reader.feed, process, records):
+                    log.tells_of.update(told)
+                    session.gaps += [(code, count, message) for code, message, _, count in process._gaps]
+                    process._gaps.clear()
+
+    def _find_readers(self, process: ProcessLog, records: Sequence[LogRecord], known: dict[LogReader, None]) -> None:
+        """A log's first lines may be those of a library, and its framework's come later."""
+        process.loggers.update(record.logger for record in records)
+        process.frameworks = identify(process, self._frameworks(), records)
+        known |= dict.fromkeys(self._session.readers("obsdk_log_reader", log=process))
+
+    def _forget(self, log: _Log) -> None:
+        log.close()
+        for process, readers in log.readers.items():
+            for reader in readers:
+                self._session.run(reader.close, process)
+
+    def _give(self, read_to: int) -> Iterator[Update]:
+        """An update for each application. Every log has been read at least to `read_to`."""
+        for rows in list(self._session.rows.values()):
+            heard = max((log.reached_ns for log in self._logs.values() if rows in log.tells_of), default=0)
+            update = self._session.update(rows, max(min(read_to, heard) - _DISORDER_NS, 0), rows.app.ended)
+            self._has_work |= bool(update.tasks or update.activities)
+            self._any_ended |= update.ended
+            for log in self._logs.values() if update.ended else ():
+                log.tells_of.discard(rows)
+            yield update
+        yield from self._session.notices()

@@ -40,7 +40,7 @@ class TextReader:
         zone = options.get("timezone")
         self.zone = zone if zone is None or isinstance(zone, tzinfo) else parse_zone(str(zone))
         self._unwrapper = Unwrapper()
-        self._latest: dict[Origin, tuple[_Process, ProcessLog]] = {}
+        self._followed: dict[Origin, tuple[_Process, ProcessLog]] = {}
 
     def read(self, source: Source, blocks: Iterable[bytes]) -> list[ProcessLog]:
         processes: dict[Origin, _Process] = defaultdict(lambda: _Process(self))
@@ -52,20 +52,22 @@ class TextReader:
                 max(processes.values(), key=lambda each: len(each.held)).choose()
             for each in processes.values():
                 each.store()
-        self._latest = {
-            (name, host): (each, each.log(f"{source.name}#{name}" if name else source.name, host))
-            for (name, host), each in processes.items()
-        }
-        self.unread = [n for (n, _), (_, log) in self._latest.items() if not log.records and n[-3:] not in ".py"]
-        return [log for _, log in self._latest.values() if log.records]
+        logs = {origin: each.log(source.name, origin) for origin, each in processes.items()}
+        self.unread = [name for (name, _), log in logs.items() if not log.records and name[-3:] not in ".py"]
+        return [log for log in logs.values() if log.records]
 
-    def read_on(self, block: bytes) -> Iterator[tuple[ProcessLog, Batch]]:
-        """The records that the last source's processes have added since. They are not stored."""
+    def read_on(self, source: str, block: bytes) -> Iterator[tuple[ProcessLog, Sequence[LogRecord]]]:
+        """The records in the next block of a growing log. Only a process's first are stored, to show its layout."""
+        new: dict[Origin, _Process] = defaultdict(lambda: _Process(self))
         for origin, bare in self._unwrapper.feed(block):
-            if origin in self._latest:
-                process, log = self._latest[origin]
-                if records := process.records_in(bare):
-                    yield log, records
+            if origin not in self._followed:
+                new[origin].feed(bare)
+            elif records := self._followed[origin][0].records_in(bare):
+                yield self._followed[origin][1], records
+        for origin, process in new.items():
+            if (log := process.log(source, origin)).records:
+                self._followed[origin] = process, log
+                yield from ((log, first) for first in log.blocks())
 
     def why_nothing(self) -> str:
         if self._given:
@@ -169,7 +171,9 @@ class _Process:
             self._opening += islice(zip(times, messages, strict=True), 50 - len(self._opening))
             self._stored.store(self._reader.spool, columns)
 
-    def log(self, source: str, host: str | None) -> ProcessLog:
+    def log(self, file: str, origin: Origin) -> ProcessLog:
+        container, host = origin
+        source = f"{file}#{container}" if container else file
         records = self._records or self.choose()
         records.close()
         self.store()

@@ -14,7 +14,7 @@ def join_rotated(logs: list[ProcessLog]) -> list[ProcessLog]:
     """Files join if their names differ only by a number or date that rotation adds, and their times do not overlap."""
     families: dict[str, list[ProcessLog]] = defaultdict(list)
     for log in logs:
-        families[_live_name(log.source)].append(log)
+        families[live_name(log.source)].append(log)
     joined: list[ProcessLog] = []
     for family in families.values():
         family.sort(key=lambda log: (log.records[0].time_ns, log.records[-1].time_ns, -_number(log.source)))
@@ -36,7 +36,7 @@ def join_rotated(logs: list[ProcessLog]) -> list[ProcessLog]:
     return joined
 
 
-def _live_name(name: str) -> str:
+def live_name(name: str) -> str:
     return _DATE.sub("", re.sub(r"\.\d{1,4}$", "", _COMPRESSION.sub("", name)))
 
 

@@ -15,7 +15,7 @@ from obsdk._ingest.sources.limits import Expansion, LimitError, Limits
 if TYPE_CHECKING:
     from obsdk._model.application import Application
 
-_HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 16
 _FIRST_READ = 1 << 13
 _LAYERS = 4
 _REMEDIES = {
@@ -61,7 +61,7 @@ class Source:
         """The first 64 KiB, as `chunks` gives them; empty for a URL."""
         if self.url:
             return b""
-        return Bytes(self._text(self._plain(None))).peek(_HEAD_BYTES)
+        return Bytes(self._text(self._plain(None))).peek(HEAD_BYTES)
 
     def chunks(self) -> Iterator[bytes]:
         """The content in pieces. Text with a byte-order mark arrives as UTF-8 without one."""

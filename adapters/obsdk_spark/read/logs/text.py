@@ -87,7 +87,7 @@ class _Part:
     def _is_announcing_a_job(self) -> bool:
         return any(name == "job" for name, _, _ in self._lines[-_LINES_OF_A_JOB:])
 
-    def give_settled(self) -> None:
+    def give_settled(self, has_driver: bool) -> None:
         """Under `watch`: give the rows that no later line can change, and let go of what has ended."""
         assert isinstance(self.run, WatchedRun)
         settled = bisect_left(self._lines, self.last_ns // MS - _UNSETTLED_MS, key=lambda line: line[2])
@@ -96,7 +96,11 @@ class _Part:
             self.flush(None if "stopped" in self.seen else settled)
             self.run.flush()
             self.driver.forget()
-        self.attempts.clear()
+        elif self.attempts and not has_driver:  # A driver's log tells of the same tasks, and more exactly.
+            told = [each.as_event(self._executor) for each in self.attempts.values()]
+            self.run.take([ApplicationStart(0, None, self.application or "executors"), *told])
+            self.run.flush()
+        self.attempts = Attempts({id: each for id, each in self.attempts.items() if not (has_driver or each.end)})
         self.ran.clear()
 
     def flush(self, count: int | None = None) -> None:
@@ -112,8 +116,6 @@ class _Part:
 
 
 class Texts(obsdk.LogReader):
-    follows_text = True
-
     def __init__(self, loader: obsdk.Loader, captures: Sequence[obsdk.ProcessLog] = ()) -> None:
         super().__init__(loader)
         sources: list[obsdk.Source] = []
@@ -123,6 +125,7 @@ class Texts(obsdk.LogReader):
         self._better += (record.json for log in captures for record in log.records[:1000] if record.event == "spark")
         self._parts: dict[obsdk.ProcessLog, list[_Part]] = {}
         self._traces = 0
+        self._has_driver = False
 
     def feed(self, log: obsdk.ProcessLog, records: Sequence[obsdk.LogRecord]) -> None:
         match = log.matcher(_RULES)
@@ -138,9 +141,14 @@ class Texts(obsdk.LogReader):
                 parts.append(_Part(log, parts[-1].number + 1, self.loader))
             parts[-1].take(record, found)
         if self.loader.watching:
+            self._has_driver |= any(part.is_driver for part in parts)
             for part in parts:
-                part.give_settled()
+                part.give_settled(self._has_driver)
             del parts[:-1]
+
+    def close(self, log: obsdk.ProcessLog) -> None:
+        if self.loader.watching:
+            self._parts.pop(log, None)
 
     def _within_budget(self, record: obsdk.LogRecord) -> obsdk.LogRecord:
         self._traces += 1
