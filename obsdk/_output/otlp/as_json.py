@@ -3,32 +3,43 @@
 import math
 from binascii import hexlify
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 from msgspec import Raw
-from msgspec.json import encode
+from msgspec.json import Encoder, encode
 
-from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans
+from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans, each_encoded
 
 CONTENT_TYPE = "application/json"
-# Filling this in takes a third of the time that encoding a dict does.
-_SPAN = (
-    b'{"traceId":"%b","spanId":"%b","parentSpanId":"%b","name":%b,"flags":%d,"kind":%d,'
-    b'"startTimeUnixNano":"%d","endTimeUnixNano":"%d",%b}'
-)
+_ENCODER = Encoder()
+_NAME = b'","name":%b,"flags":%d,"kind":%d,' % (b"%b", SAMPLED, INTERNAL)
 
 
 def spans(block: Spans) -> Iterator[bytes]:
-    for row, attributes in zip(block.rows, block.encoded_columns(_attributes), strict=True):
-        trace_id, span_id, parent_id, name, start_ns, end_ns, own = row
-        ids = hexlify(trace_id), hexlify(span_id), hexlify(parent_id or b"")
-        rest = b'"attributes":[%b]' % attributes[1:]
-        if own:
-            spelled = _spelled(own)
-            spelled["attributes"] += [Raw(attributes[1:])] if attributes else []
-            rest = encode(spelled)[1:-1]
-        yield _SPAN % (*ids, encode(name), SAMPLED, INTERNAL, start_ns, end_ns, rest)
+    """Column by column, which takes a tenth of the time that encoding a dict for each span does."""
+    trace_ids, span_ids, parent_ids, names, starts, ends, details = zip(*block.rows, strict=True)
+    last = next(reversed([*block.columns]), None)
+    columns = (
+        each_encoded(partial(_ids, b'{"traceId":"%b'), trace_ids),
+        _ids(b'","spanId":"%b', span_ids),
+        each_encoded(partial(_ids, b'","parentSpanId":"%b'), [id or b"" for id in parent_ids]),
+        _filled(_NAME, names),
+        _filled(b'"startTimeUnixNano":"%b', starts),
+        _filled(b'","endTimeUnixNano":"%b",', ends),
+        (_opening(own, bool(last)) if own else b'"attributes":[' for own in details),
+        *block.attributes(partial(_attributes, last)),
+        repeat(b"]}", len(block)),
+    )
+    return map(b"".join, zip(*columns, strict=True))
+
+
+def _opening(own: Message, more_follow: bool) -> bytes:
+    """The details, with their list of attributes last and left open."""
+    spelled = _spelled(own)
+    spelled["attributes"] = attributes = spelled.pop("attributes")
+    return encode(spelled)[1:-2] + b"," * bool(attributes and more_follow)
 
 
 def metric(message: Message) -> bytes:
@@ -41,12 +52,21 @@ def request(signal: str, resource: Message, items: Sequence[bytes]) -> bytes:
     return encode({f"resource{noun}": [{"resource": _spelled(resource), f"scope{noun}": scopes}]})
 
 
-def _attributes(key: str, values: list[Any]) -> list[bytes]:
+def _attributes(last: str | None, key: str, values: Sequence[Any]) -> list[bytes]:
     kind = type(values[0])
-    start = b',{"key":%b,"value":{%b:' % (encode(key), encode(_camel(VALUE_FIELDS[kind])))
-    if kind is int:  # Most values are, and they need no escaping.
-        return [b'%b"%d"}}' % (start, value) for value in values]
-    return [b"%b%b}}" % (start, encode(value)) for value in (values if kind is str else map(_spelled, values))]
+    value = b'"%b"' if kind is int else b"%b"
+    form = b'{"key":%b,"value":{%b:%b}}' % (encode(key), encode(_camel(VALUE_FIELDS[kind])), value)
+    return _filled(form + b"," * (key != last), _spelled(list(values)) if kind is float else values)
+
+
+def _filled(form: bytes, values: Sequence[Any]) -> list[bytes]:
+    """The form with each value's JSON for its `%b`. JSON holds no line feed."""
+    before, _, after = form.rpartition(b"%b")
+    return (before + _ENCODER.encode_lines(values).replace(b"\n", b"%b\n%b" % (after, before))).split(b"\n")[:-1]
+
+
+def _ids(form: bytes, ids: Sequence[bytes]) -> list[bytes]:
+    return [form % hexlify(id) for id in ids]
 
 
 def _spelled(value: Any, name: str = "") -> Any:

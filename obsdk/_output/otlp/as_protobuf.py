@@ -1,11 +1,13 @@
 """OTLP in protobuf, by opentelemetry-proto.
 
 Serialised messages merge when they are joined. So a span is put together from parts that many spans share, and spans
-are serialised apart, which lets a request be cut by size. Building each span whole takes five times as long.
+are serialised apart, which lets a request be cut by size. Building each span whole takes ten times as long.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import repeat
+from struct import Struct
 from typing import Any
 
 from google.protobuf.wrappers_pb2 import UInt64Value
@@ -14,19 +16,27 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
-from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans
+from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans, each_encoded
 
 CONTENT_TYPE = "application/x-protobuf"
 _RESOURCES, _SCOPES, _ITEMS = 1, 2, 2  # The numbers of a request's nested fields, which both signals share.
+_TIME = Struct("<Q")
 
 
 def spans(block: Spans) -> Iterator[bytes]:
-    head = Span(kind=Span.SpanKind.ValueType(INTERNAL), flags=SAMPLED)
-    for row, attributes in zip(block.rows, block.encoded_columns(_attributes), strict=True):
-        head.trace_id, head.span_id, parent_id, head.name, head.start_time_unix_nano, head.end_time_unix_nano, own = row
-        head.parent_span_id = parent_id or b""
-        start = head.SerializeToString() + Span(**own).SerializeToString() if own else head.SerializeToString()
-        yield _heading(_ITEMS, len(start) + len(attributes)) + start + attributes
+    trace_ids, span_ids, parent_ids, names, starts, ends, details = zip(*block.rows, strict=True)
+    columns = (
+        each_encoded(partial(_strings, lambda id: Span(trace_id=id)), trace_ids),
+        _strings(lambda id: Span(span_id=id), span_ids),
+        each_encoded(partial(_strings, lambda id: Span(parent_span_id=id)), parent_ids),
+        _strings(lambda name: Span(name=name), list(map(str.encode, names))),
+        _times(Span(kind=Span.SpanKind.ValueType(INTERNAL), start_time_unix_nano=1), starts),
+        _times(Span(end_time_unix_nano=1), ends),
+        repeat(Span(flags=SAMPLED).SerializeToString(), len(block)),
+        (Span(**own).SerializeToString() if own else b"" for own in details),
+        *block.attributes(_attributes),
+    )
+    return (_heading(_ITEMS, len(span)) + span for span in map(b"".join, zip(*columns, strict=True)))
 
 
 def metric(message: Message) -> bytes:
@@ -42,12 +52,28 @@ def request(signal: str, resource: Message, items: Sequence[bytes]) -> bytes:
     return b"".join([_heading(_RESOURCES, len(start) + size), start, *items])
 
 
-def _attributes(key: str, values: list[Any]) -> Iterator[bytes]:
+def _attributes(key: str, values: Sequence[Any]) -> list[bytes]:
     span = Span()
     held, name = span.attributes.add(key=key).value, VALUE_FIELDS[type(values[0])]
-    for value in values:
+
+    def holding(value: object) -> Span:
         setattr(held, name, value)
-        yield span.SerializeToString()
+        return span
+
+    if isinstance(values[0], str):
+        return _strings(holding, list(map(str.encode, values)))
+    return [holding(value).SerializeToString() for value in values]
+
+
+def _strings(ending_in: Callable[[Any], Span], values: Sequence[bytes]) -> list[bytes]:
+    """What comes before a message's last string depends only on that string's length."""
+    before = {size: ending_in(bytes(size)).SerializeToString()[: -size or None] for size in set(map(len, values))}
+    return [before[len(value)] + value for value in values]
+
+
+def _times(ending_in_one: Span, times: Sequence[int]) -> Iterator[bytes]:
+    before = ending_in_one.SerializeToString()[: -_TIME.size]
+    return map(before.__add__, map(_TIME.pack, times))
 
 
 @lru_cache(maxsize=4096)

@@ -67,7 +67,7 @@ class Delivery:
             destination.down = False
         for facts, blocks in groups:
             resource = {"attributes": key_values({**facts, **self._overrides})}
-            for items in blocks:
+            for items in filter(len, blocks):
                 for destination in results:
                     for batch in _batches(destination.encoding, items):
                         results[destination] += _post(destination, signal, resource, batch)

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import metadata
 from itertools import repeat
 from typing import Any
@@ -25,25 +26,30 @@ class Spans:
     rows: Sequence[tuple[bytes, bytes, bytes | None, str, int, int, Message | None]]
     """The ids of the trace, the span and its parent, then its name, start, end and `details`."""
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Attributes by key. A column holds None and values of one type."""
+    """Attributes by key. A column holds values of one type and, but for the last, None."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def encoded_columns(self, encode: Callable[[str, list[Any]], Iterable[bytes]]) -> Iterator[bytes]:
-        """Each span's attributes, end to end. Tasks repeat most values, so each is encoded once."""
+    def attributes(self, encode: Callable[[str, Sequence[Any]], Iterable[bytes]]) -> list[Iterable[bytes]]:
+        """Columns of pieces, of which each row is one span's attributes."""
         pieces: list[Iterable[bytes]] = []
         shared = b""
         for key, column in self.columns.items():
-            distinct = {column[0]} if column[0] == column[-1] and column.count(column[0]) == len(self) else {*column}
-            values = list(distinct - {None})
-            encoded = dict(zip(values, encode(key, values), strict=True)) if values else {}
-            if len(distinct) == 1:
-                shared += encoded.get(column[0], b"")
+            if column[0] == column[-1] and column.count(column[0]) == len(self):
+                shared += b"".join(each_encoded(partial(encode, key), column[:1]))
             else:
-                pieces += [repeat(shared), map(encoded.get, column, repeat(b""))]
+                pieces += [repeat(shared, len(self))] * bool(shared) + [each_encoded(partial(encode, key), column)]
                 shared = b""
-        return map(b"".join, zip(*pieces, repeat(shared, len(self)), strict=False))
+        return [*pieces, repeat(shared, len(self))]
+
+
+def each_encoded(encode: Callable[[Sequence[Any]], Iterable[bytes]], column: Sequence[Any]) -> Iterable[bytes]:
+    """With nothing for None. Tasks repeat most values, so each is encoded once."""
+    values = list({*column} - {None})
+    if len(values) == len(column):
+        return encode(column)
+    return map(dict(zip(values, encode(values) if values else (), strict=True)).get, column, repeat(b""))
 
 
 def details(
@@ -85,3 +91,13 @@ def _value(value: Any) -> Value:
 def stable_id(key: str, size: int = 8) -> bytes:
     """The id for `key`, the same on every machine and in every release."""
     return hashlib.blake2b(key.encode("utf-8", "replace")).digest()[:size]
+
+
+def stable_ids(prefix: str, keys: Iterable[str]) -> list[bytes]:
+    """The `stable_id` of each key after the prefix, in half the time."""
+    start, ids = hashlib.blake2b(prefix.encode("utf-8", "replace")), []
+    for key in keys:
+        hashed = start.copy()
+        hashed.update(key.encode("utf-8", "replace"))
+        ids.append(hashed.digest()[:8])
+    return ids

@@ -11,7 +11,7 @@ from obsdk._model.tables import TASK
 from obsdk._output.otlp import as_protobuf
 from obsdk._output.otlp.annotations import Annotations
 from obsdk._output.otlp.layout import Layout, Part, Room, lay_out
-from obsdk._output.otlp.messages import Attributes, Message, Spans, details, event, link, stable_id
+from obsdk._output.otlp.messages import Attributes, Message, Spans, details, event, link, stable_id, stable_ids
 from obsdk._output.otlp.traceparent import Parent
 from obsdk._output.timing import drawable_spans
 from obsdk._text import shorten
@@ -128,13 +128,12 @@ class ApplicationSpans:
                 trace_ids = list(map(self._trace_id, parts))
                 family = zip(parts, block, parents, strict=True)
                 above = [self._parent_id(part, None if id == part.top else parent) for part, id, parent in family]
-            rest = [
-                self._details([column[row] for column in table]) if own[row] or id in annotated else None
-                for row, id in enumerate(block)
-            ]
+            rest: list[Message | None] = [None] * len(block)
+            for row in [row for row, id in enumerate(block) if own[row] or id in annotated]:
+                rest[row] = self._details([column[row] for column in table])
+                labels[row] = self._notes.marked(block[row], labels[row])
             attributes = dict(zip(_COLUMNS, columns, strict=True)) | {"obsdk.id": block}
-            labels = list(map(self._notes.marked, block, labels))
-            rows = zip(trace_ids, map(self._span_id, block), above, labels, starts, ends, rest, strict=True)
+            rows = zip(trace_ids, stable_ids(self._identity, block), above, labels, starts, ends, rest, strict=True)
             yield Spans(list(rows), attributes)
 
     def _blocks(self, ids: Iterable[str] | None) -> Iterator[list[list[Any]]]:
