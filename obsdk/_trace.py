@@ -44,10 +44,7 @@ class Trace:
 
     def analyze(self) -> Report:
         """Run every analysis that applies, once, and report on each application."""
-        with self._lock:
-            return Report(
-                applications=[summarise(app) for app in self._analysed_applications()], warnings=self.warnings
-            )
+        return self._report(brief=False)
 
     def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
         """Run a DuckDB SELECT on the tables of all applications, with `?` for each parameter."""
@@ -124,6 +121,11 @@ class Trace:
 
         with self._lock:
             return notebook(self._analysed_applications())
+
+    def _report(self, *, brief: bool) -> Report:
+        with self._lock:
+            applications = [summarise(app, brief=brief) for app in self._analysed_applications()]
+            return Report(applications=applications, warnings=self.warnings)
 
     def _query(self, sql: str, parameters: tuple[object, ...] = ()) -> tuple[list[str], list[tuple[Any, ...]]]:
         with self._lock:

@@ -56,7 +56,7 @@ def analyze(
     check_output("--html", html, sources)
     check_output("--trace-events", trace_events, sources)
     trace = load_for_command(sources, **options)
-    report = trace.analyze()
+    report = trace._report(brief=not as_json)
     warn(report.warnings)
     reasons = [reason for rule in rules for app in report.applications for reason in rule.met_by(app)]
     # A closed pipe, as under `| head`, must cost neither the files nor a rule's exit code.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
 from obsdk._findings.edits import Edit
@@ -73,8 +73,25 @@ class Words:
 
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 class _Evidence:
+    """Frozen dataclasses that share their methods. Compiling each kind's own would add 0.1 s to every command."""
+
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        dataclass(init=False, repr=False, eq=False, kw_only=True)(cls)
+
+    def __init__(self: Any, **given: object) -> None:
+        for each in fields(self):
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            if (value := given.pop(each.name, default)) is MISSING:
+                raise TypeError(f"{type(self).__name__} needs {each.name}")
+            vars(self)[each.name] = value
+        if given:
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(given)}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
 class Cause(_Evidence):

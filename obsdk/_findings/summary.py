@@ -15,7 +15,7 @@ _PATH = f"""select start_ns // {_MS} as start_ms, end_ns // {_MS} as end_ms, cat
 
 
 def summarise(app: Application, *, brief: bool = False) -> ApplicationReport:
-    """`brief` is enough for a headline: it leaves out a path through stages, which can have a million pieces."""
+    """`brief` is enough for a verdict: it leaves out a path through stages, which can have a million pieces."""
     cores, busy_ratio = _capacity(app)
     counts, run_time_ms = _counts(app)
     shares = time_went(app)

@@ -5,7 +5,7 @@ A JSON array takes any type and needs no import. numpy is three times as fast, w
 
 import json
 import re
-from array import array
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -81,11 +81,11 @@ def _as_array(cells: Sequence[Any], column: Column) -> object | None:
 
     try:
         if column.sql_type in ("BIGINT", "INTEGER"):
-            return numpy.frombuffer(array("q", cells), numpy.int64)
+            return numpy.frombuffer(struct.pack(f"{len(cells)}q", *cells), numpy.int64)
         if column.sql_type == "VARCHAR":
             "".join(filter(None, cells)).encode()  # Only valid text may go this way.
             return numpy.array(cells, dtype=object)
-    except (TypeError, OverflowError, UnicodeEncodeError):
+    except (TypeError, struct.error, UnicodeEncodeError):
         pass
     return None
 

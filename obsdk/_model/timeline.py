@@ -142,17 +142,21 @@ class Tasks:
             known = {row[0]: position for position, row in enumerate(rows)}
             self._rows = np.array([known.get(id, -1) for id in self.id], int)
             figures = np.array([row[1:] for row in rows], float).reshape(-1, len(_FIGURES))
-            self._figures = dict(zip(_FIGURES, figures.T, strict=True))
+            self._figures = dict(zip(_FIGURES, map(self._in_order, figures.T), strict=True))
 
     def __len__(self) -> int:
         return len(self.id)
 
     def __getitem__(self, column: str) -> Array:
         if (values := self._figures.get(column)) is None:
-            values = self._store.read(_FIGURE.format(column)).fetchnumpy()["figure"]
-            if len(values) <= _MOST_KEPT:
-                self._figures[column] = values
-        return np.append(values, np.nan)[self._rows]
+            values = self._in_order(self._store.read(_FIGURE.format(column)).fetchnumpy()["figure"])
+            if len(values) > _MOST_KEPT:
+                return values
+            self._figures[column] = values
+        return values.copy()
+
+    def _in_order(self, figures: Any) -> Array:
+        return np.append(figures, np.nan)[self._rows]
 
     @property
     def wall_ns(self) -> Array:

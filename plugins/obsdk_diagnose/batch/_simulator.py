@@ -169,9 +169,14 @@ class Replay:
 
     def _launch_all(self, running: _Running, now: int) -> int:
         """As `_launch` for a plain stage with no rival, and several times as fast."""
-        free, until = [max(time, now) for time, _ in self._slots], self._slots[0][1]
-        running.launched.fromlist([heapreplace(free, free[0] + duration) for duration in running.durations])
-        self._slots[:] = [(time, until) for time in free]
+        free, until = [max(time - now, 0) for time, _ in self._slots], self._slots[0][1]
+        known = running.stage.waves if running.durations is running.stage.durations and not any(free) else {}
+        if len(free) not in known:
+            launches = [heapreplace(free, free[0] + duration) for duration in running.durations]
+            known[len(free)] = np.array(launches, np.int64), free
+        offsets, free = known[len(free)]
+        running.launched.frombytes((offsets + now).tobytes())
+        self._slots[:] = [(now + time, until) for time in free]
         return running.launched[-1]
 
     def _submit(self, stages: list[Stage]) -> None:

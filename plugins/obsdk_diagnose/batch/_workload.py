@@ -40,6 +40,8 @@ class Stage:
     """For a retry, the attempt that must end first; for a speculative copy, also how long after its launch."""
     abandoned: set[int] = field(default_factory=set)
     """Tasks that hold a slot, but that the stage does not wait for."""
+    waves: dict[int, tuple[obsdk.Array, list[int]]] = field(default_factory=dict)
+    """By a number of idle slots, when its tasks would launch and those be free again. Most replays repeat these."""
 
     def shortened(self, removed: Iterable[int | None]) -> tuple[obsdk.edits.Shorten]:
         """The edit that takes so much off each of its tasks."""
