@@ -32,10 +32,17 @@ class NoRoomError(InputError):
         return f"a large log cannot be kept in a temporary file: {self.args[0]}; free some space, or set TMPDIR"
 
 
+class TooManyTasksError(InputError):
+    """Reading does not go on after it, as what has been read of the run would pass for the whole."""
+
+    def __str__(self) -> str:
+        return f"a run has over {self.args[0]:,} tasks; if there is 0.5 kB of memory for each, raise --max-tasks"
+
+
 def raise_if_fatal(error: BaseException | None) -> None:
     """Raise the Ctrl-C or the lack of memory or room behind an error, which libraries report as their own."""
     while error:
-        if isinstance(error, KeyboardInterrupt | MemoryError | NoRoomError):
+        if isinstance(error, KeyboardInterrupt | MemoryError | NoRoomError | TooManyTasksError):
             raise error from None
         if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
             raise KeyboardInterrupt from None

@@ -86,7 +86,8 @@ class Loader:
 
     def _new_application(self, framework: str, id: str, attempt: str | None) -> Application:
         assert self._database
-        return Application(Store(self._database, f"app_{next(self._numbers)}"), framework, id, attempt)
+        store = Store(self._database, f"app_{next(self._numbers)}", self._discovery._limits.max_tasks)
+        return Application(store, framework, id, attempt)
 
     def discard(self, app: Application | None) -> None:
         """Forget an application whose source turned out to be unusable, so that half of it is not reported."""

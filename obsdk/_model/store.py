@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 
+from obsdk._errors import TooManyTasksError
 from obsdk._model.bulk import insert, is_exact, quote
 from obsdk._model.schema import Column, Table
 from obsdk._model.tables import TABLES
@@ -64,7 +65,7 @@ def release(database: duckdb.DuckDBPyConnection, stores: Sequence["Store"]) -> N
 class Store:
     """The tables of one application, in a schema of their own."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, schema: str) -> None:
+    def __init__(self, database: duckdb.DuckDBPyConnection, schema: str, max_tasks: int) -> None:
         self.schema = schema
         self.tables: dict[str, Table] = {}
         self.writes: Counter[str] = Counter()
@@ -82,7 +83,8 @@ class Store:
         self._created: set[str] = set()
         self._unmerged: set[str] = set()
         self._eager = self._large = False
-        self._uncompressed = 0
+        self._uncompressed = self._tasks = 0
+        self._max_tasks = max_tasks
         for table in TABLES:
             self.create(table)
 
@@ -108,6 +110,8 @@ class Store:
 
     def add(self, table: str, row: Mapping[str, object]) -> None:
         self._note(table, row.keys(), [row])
+        if table == "span" and row.get("kind") == "task":
+            self._count_tasks(1)
         pending = self._pending.setdefault(table, [])
         pending.append(row)
         if len(pending) >= _BATCH_ROWS:
@@ -119,6 +123,8 @@ class Store:
             self.extend_columns(table, dict(zip(names, zip(*batch, strict=True), strict=True)))
 
     def extend_columns(self, table: str, values: Mapping[str, Sequence[object]]) -> None:
+        if table == "span":
+            self._count_tasks(values.get("kind", ()).count("task"))
         pending = self._pending.setdefault(table, [])
         if len(pending) + len(next(iter(values.values()), ())) < _FEW_ROWS:
             rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
@@ -194,6 +200,11 @@ class Store:
         where = " and ".join(["true", *(f"{quote(name)} in (select unnest(?::varchar[]))" for name in among)])
         sql = f"select {', '.join(map(quote, names))} from {quote(table)} where {where}"
         return self.read(sql, [list(texts) for texts in among.values()]).fetchall()
+
+    def _count_tasks(self, more: int) -> None:
+        self._tasks += more
+        if self._tasks > self._max_tasks:
+            raise TooManyTasksError(self._max_tasks)
 
     def _note(self, table: str, names: Any, rows: Sequence[Mapping[str, object]] | None = None) -> None:
         if names and not names <= self._columns[table].keys():

@@ -74,3 +74,10 @@ def test_a_closed_trace_and_the_next_share_nothing():
     schemas = following.query("select distinct schema_name from duckdb_tables() order by 1")
     assert [row["schema_name"] for row in schemas] == ["app_1", "main"]
     assert following.query("select run_ns from task") == [{"run_ns": 30_000_000}]
+
+
+def test_a_run_with_too_many_tasks_is_refused_whole_even_beside_another():
+    ((tasks,),) = obsdk.load(DEMO).applications[0].sql("select count(*) from span where kind = 'task'")
+    assert obsdk.load(DEMO, limits=obsdk.Limits(max_tasks=tasks)).applications
+    with pytest.raises(obsdk.InputError, match=f"over {tasks - 1} tasks.*--max-tasks"):
+        obsdk.load(DEMO, RECORDINGS / "stream.zstd", limits=obsdk.Limits(max_tasks=tasks - 1))

@@ -14,6 +14,8 @@ class Limits:
     """How many times its stored size a file may unpack to, once it is past `expansion_floor_bytes`."""
     expansion_floor_bytes: int = 1 << 30
     max_archive_depth: int = 3
+    max_tasks: int = 5_000_000
+    """In one application. Each takes about 0.5 kB of memory."""
 
 
 class LimitError(InputError):
