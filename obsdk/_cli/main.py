@@ -76,6 +76,7 @@ def main() -> None:
     if blas_threads is None and sys.argv[1:2] != ["run"]:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(200_000, 20, 100)  # Bulk reading makes millions of tuples and no cycles.
+    bytes(16 << 20)  # Once glibc has freed a block this large, it stops going to the kernel for each smaller array.
     guard_standard_output()
     try:
         with _exit_codes():

@@ -32,7 +32,8 @@ class Secrets:
         """`harmless` is what plugins say of settings' names and `shown` what the user says, both with `*` for any."""
         given = [os.environ.get("OBSDK_SHOW_SETTINGS", ""), *([shown] if isinstance(shown, str) else shown)]
         self._named = {name.strip() for names in given for name in names.split(",")}
-        self._shown = _any_of(frozenset({*harmless, *self._named}))
+        self._shown = {*harmless, *self._named}
+        self._wildcards = _any_of(frozenset(filter(re.compile(r"[*?[]").search, self._shown)))
         self._credentials: set[str] = set()
         self._lengths: dict[str, set[int]] = {}
         """Those of the credentials that begin with each prefix, so that one pass finds any number of them."""
@@ -67,7 +68,7 @@ class Secrets:
             self.redact(value)
             return _JAVA_OPTION.sub(self._java_option, value)
         redacted = self.redact(value)
-        if self._shown.match(name) or _is_figure(words(name), value.strip()):
+        if name in self._shown or self._wildcards.match(name) or _is_figure(words(name), value.strip()):
             return redacted
         if _looks_random(value) and not _IDENTIFIER.search(words(name)):
             self._remember(value)
@@ -112,7 +113,7 @@ class Secrets:
 
 @lru_cache(maxsize=8)
 def _any_of(names: frozenset[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, names)))
+    return re.compile("|".join(map(fnmatch.translate, names)) or "(?!)")
 
 
 def each_text(data: Any, change: Callable[[str], object]) -> Any:

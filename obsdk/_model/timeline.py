@@ -74,6 +74,7 @@ class Timeline:
         """Every span that is no task, by id."""
         self.processes = list(map(Process._make, store.select("process", Process._fields, {})))
         self._hashes = [row[0] for row in spans]
+        self._path: tuple[int, list[Any]] = -1, []
 
     def of_kind(self, kind: str) -> list[Span]:
         return [span for span in self.spans.values() if span.kind == kind]
@@ -92,7 +93,9 @@ class Timeline:
         """The critical path's nanoseconds, after the stage's span id, the category and whether a task ran."""
         store, names = self._store, ("stage_span_id", "category", "span_id", "start_ns", "end_ns")
         if store.given("critical_path") is None:
-            return store.execute(_PATH)
+            if self._path[0] != store.writes["critical_path"]:
+                self._path = store.writes["critical_path"], store.execute(_PATH)
+            return self._path[1].copy()
         rows = store.select("critical_path", names, {})
         return [(stage, category, task is not None, end - start) for stage, category, task, start, end in rows]
 
@@ -178,7 +181,7 @@ class Tasks:
 
     def sum_of(self, *columns: str) -> Array:
         """The columns added up, with 0 for NULL."""
-        return np.sum([np.nan_to_num(self[column], copy=False) for column in columns], axis=0)  # type: ignore[no-any-return]
+        return sum((np.where(np.isnan(each), 0, each) for each in map(self.__getitem__, columns)), np.zeros(len(self)))
 
     def of_parent(self, field: str) -> Array:
         """A number from each task's stage, with 0 for NULL."""

@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from obsdk_critical_path._segments import Wait, write
 
 _SLACK_NS = 50_000_000
 _NO_TASK = -1
+_RUN = Struct("3q")
 _BUSY_STAGES = """
 select parent_id from measure m join span on id = subject_id where m.name in ('busy', 'idle', 'backpressured')
 group by 1 having sum(value) filter (m.name = 'busy') >= sum(value) / 2
@@ -165,5 +167,5 @@ class _Walk:
             if isinstance(task_or_category, str):
                 self._waits.append((time, self._cursor, task_or_category, stage))
             else:
-                self._runs.extend((time, self._cursor, task_or_category))
+                self._runs.frombytes(_RUN.pack(time, self._cursor, task_or_category))
             self._cursor = time

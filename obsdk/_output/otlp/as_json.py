@@ -28,7 +28,7 @@ def spans(block: Spans) -> Iterator[bytes]:
         _filled(_NAME, names),
         _filled(b'"startTimeUnixNano":"%b', starts),
         _filled(b'","endTimeUnixNano":"%b",', ends),
-        (_opening(own, bool(last)) if own else b'"attributes":[' for own in details),
+        [_opening(own, bool(last)) if own else b'"attributes":[' for own in details],
         *block.attributes(partial(_attributes, last)),
         repeat(b"]}", len(block)),
     )

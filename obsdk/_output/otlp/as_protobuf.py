@@ -33,7 +33,7 @@ def spans(block: Spans) -> Iterator[bytes]:
         _times(Span(kind=Span.SpanKind.ValueType(INTERNAL), start_time_unix_nano=1), starts),
         _times(Span(end_time_unix_nano=1), ends),
         repeat(Span(flags=SAMPLED).SerializeToString(), len(block)),
-        (Span(**own).SerializeToString() if own else b"" for own in details),
+        [Span(**own).SerializeToString() if own else b"" for own in details],
         *block.attributes(_attributes),
     )
     return (_heading(_ITEMS, len(span)) + span for span in map(b"".join, zip(*columns, strict=True)))
