@@ -41,6 +41,8 @@ class Share(_Model):
     seconds: float
     basis: str | None = None
     """For an operator, `measured` or `estimated`."""
+    category: str = Field(default="compute", exclude=True)
+    operator_ids: frozenset[str] = Field(default=frozenset(), exclude=True)
 
 
 @dataclass(slots=True)
@@ -95,6 +97,11 @@ class ApplicationReport(_Model):
     scheduled_by: ScheduledBy | None = None
     scheduled: bool = Field(default=True, exclude=True)
     terms: dict[str, str] = Field(default={}, exclude=True)
+
+    @property
+    def seconds(self) -> float | None:
+        """Its length, or None if that is unknown."""
+        return None if self.start_ms is None or self.end_ms is None else (self.end_ms - self.start_ms) / 1000
 
     @property
     def framework_name(self) -> str:

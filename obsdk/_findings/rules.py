@@ -65,12 +65,11 @@ class Rule:
         if self.subject == "gaps":
             met = [gap.message for gap in app.gaps if gap.code not in UNFINISHED]
         else:
-            run_s = ((app.end_ms or 0) - (app.start_ms or 0)) / 1000
             costs = [(f.kind, f.upper_bound_s if f.saving_s is None else f.saving_s) for f in app.findings]
             met = [
                 kind if seconds is None else f"{kind}, {format_seconds(seconds)}"
                 for kind, seconds in costs
-                if self.subject in ("any", kind) and (kind == "failure" or self.exceeded_by(seconds, run_s))
+                if self.subject in ("any", kind) and (kind == "failure" or self.exceeded_by(seconds, app.seconds or 0))
             ]
         lines = [printable(f"--fail-on {self.text} is met by {app.id}: {reason}") for reason in met]
         return lines + self.undecided_for(app)

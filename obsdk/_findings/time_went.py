@@ -11,7 +11,7 @@ from obsdk._findings.plan import Plan, Step
 from obsdk._findings.report import OperatorTime, Share, Work
 from obsdk._model.application import Application
 
-CATEGORY_LABELS = {
+_CATEGORY_LABELS = {
     "compute": "work",
     "gc": "GC",
     "shuffle_wait": "shuffle wait",
@@ -21,10 +21,16 @@ CATEGORY_LABELS = {
     "trigger_wait": "waiting for the next batch",
     "startup": "start-up",
     "cpu_wait": "waiting for a CPU",
+    "slow_task": "waiting on one task",
+    "slow_tasks": "waiting on slow tasks",
 }
 _FEWEST_LISTED, _MOST_LISTED = 5, 100
 _LEFT_UNLISTED = 0.05
 _MINOR_CAUSE = 0.1
+
+
+def category_name(category: str) -> str:
+    return _CATEGORY_LABELS.get(category, category)
 
 
 def file_and_line(source: SourceLine) -> str:
@@ -54,7 +60,8 @@ def time_went(app: Application) -> list[Share]:
 def abridged(shares: list[Share], most: int) -> list[Share]:
     if len(shares) <= most + 1:
         return shares
-    return [*shares[:most], Share(label="other", seconds=sum(share.seconds for share in shares[most:]))]
+    other = Share(label="other", seconds=sum(share.seconds for share in shares[most:]), category="unknown")
+    return [*shares[:most], other]
 
 
 def honest_work(app: Application, shares: list[Share], cores: int | None) -> Work | None:
@@ -87,15 +94,15 @@ def _shares(app: Application) -> Iterator[Share]:
     for id, category, in_task, ns in app.timeline.path:
         stage = id if id in spans and category != "executor_wait" else None
         category = "compute" if category == "unknown" and in_task else category
-        seconds[CATEGORY_LABELS.get(category, category)][stage] += ns / 1e9
-    work = seconds.pop("work", {})
+        seconds[category][stage] += ns / 1e9
+    work = seconds.pop("compute", {})
     for finding in app.findings:
         alone = finding.details.get("stage_ids") == [finding.stage_id]
         if finding.kind in ("skew", "straggler") and alone and finding.saving_s and finding.span_id in work:
             count = finding.details.get("heavy_tasks") or finding.details.get("slow_tasks")
             waiting = min(finding.saving_s, work[finding.span_id])
             work[finding.span_id] -= waiting
-            seconds[f"waiting on {'one task' if count == 1 else 'slow tasks'}"][finding.span_id] += waiting
+            seconds["slow_task" if count == 1 else "slow_tasks"][finding.span_id] += waiting
     by_step: dict[Step, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     alike: dict[str, dict[str | None, float]] = defaultdict(dict)
     for stage, own in work.items():
@@ -108,15 +115,15 @@ def _shares(app: Application) -> Iterator[Share]:
             alike[(stage and (spans[stage].name or spans[stage].key)) or ""][stage] = own
     yield from _by_operator(by_step)
     for name, stages in alike.items():
-        yield _in_stages(app, stages, "work", f"{name[:60]} work")
-    yield from (_in_stages(app, stages, label, label) for label, stages in seconds.items())
+        yield _in_stages(app, stages, "compute", f"{name[:60]} work")
+    yield from (_in_stages(app, stages, category, category_name(category)) for category, stages in seconds.items())
 
 
-def _in_stages(app: Application, seconds: dict[str | None, float], in_one: str, in_many: str) -> Share:
+def _in_stages(app: Application, seconds: dict[str | None, float], category: str, in_many: str) -> Share:
     keys = {app.timeline.spans[stage].key if stage else None for stage, own in seconds.items() if own}
-    key = next(iter(keys), None)
+    key, in_one = next(iter(keys), None), category_name(category)
     label = in_many if len(keys) > 1 else f"stage {key[:12]} {in_one}" if key else in_one
-    return Share(label=label, seconds=sum(seconds.values()))
+    return Share(label=label, seconds=sum(seconds.values()), category=category)
 
 
 def _by_operator(seconds: dict[Step, dict[str, float]]) -> Iterator[Share]:
@@ -136,4 +143,5 @@ def _by_operator(seconds: dict[Step, dict[str, float]]) -> Iterator[Share]:
             label=f"{label} {file_and_line(source)}" if source else label,
             seconds=by_basis.total(),
             basis=by_basis.most_common(1)[0][0],
+            operator_ids=frozenset(step.id for step in steps),
         )

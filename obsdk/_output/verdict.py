@@ -72,7 +72,7 @@ def run_title(app: ApplicationReport) -> str:
     if app.attempt:
         parts.append(f"attempt {app.attempt}")
     parts.append("outcome unknown" if app.status == "unknown" else app.status)
-    if (seconds := duration_s(app)) is not None:
+    if (seconds := app.seconds) is not None:
         parts.append(format_seconds(seconds) if app.ended else f"at least {format_seconds(seconds)}")
     if app.cores:
         busy = "" if app.busy_ratio is None else f", {app.busy_ratio:.0%} busy"
@@ -123,7 +123,7 @@ def _work(work: Work, app: ApplicationReport) -> str:
     dearest = f"The dearest operator is {work.operator.label}, at about {format_seconds(seconds)}{_share(seconds, app)}"
     if saving_s is None:
         return f"{dearest}."
-    if saving_s < _NO_GAIN * (duration_s(app) or 0):
+    if saving_s < _NO_GAIN * (app.seconds or 0):
         return f"{dearest}; more cores would gain little."
     return f"{dearest}; {work.more_cores:,} cores would save about {format_seconds(saving_s)}{_share(saving_s, app)}."
 
@@ -162,7 +162,7 @@ def share_time(share: Share) -> str:
     return "~" * (share.basis == "estimated") + format_seconds(share.seconds)
 
 
-def chain(finding: Finding) -> list[str]:
+def _chain(finding: Finding) -> list[str]:
     """A failure's links, back to its first cause."""
     links = [link["text"] for link in finding.details.get("chain") or ()]
     return [f"because {text}" if place else text for place, text in enumerate(links)] if len(links) > 1 else []
@@ -175,7 +175,7 @@ def failure_class(finding: Finding) -> str:
     parts = (
         finding.cause,
         where and f"where: {where}",
-        f"your code: {finding.source.file}:{finding.source.line}" if finding.source else None,
+        f"your code: {finding.source}" if finding.source else None,
         None if retry is None else "a plain retry may pass" if retry else "a plain retry will fail again",
     )
     return "; ".join(filter(None, parts))
@@ -205,7 +205,7 @@ def _heading(finding: Finding, app: ApplicationReport) -> Iterator[str]:
 def _fields(finding: Finding) -> list[tuple[str, str]]:
     fields = [
         ("evidence", finding.evidence),
-        *(("" if place else "chain", text) for place, text in enumerate(chain(finding))),
+        *(("" if place else "chain", text) for place, text in enumerate(_chain(finding))),
         ("class", failure_class(finding)),
         ("change", finding.advice),
         ("no help", finding.no_help),
@@ -230,12 +230,8 @@ def _closing(app: ApplicationReport) -> Iterator[tuple[str, str]]:
         yield "Gap: ", f"{gap.message}{times}{f'; {gap.remedy}' if gap.remedy else ''}"
 
 
-def duration_s(app: ApplicationReport) -> float | None:
-    return None if app.start_ms is None or app.end_ms is None else (app.end_ms - app.start_ms) / 1000
-
-
 def _share(seconds: float, app: ApplicationReport) -> str:
-    return f" ({seconds / whole:.0%})" if (whole := duration_s(app)) else ""
+    return f" ({seconds / app.seconds:.0%})" if app.seconds else ""
 
 
 def _shorten(text: str, length: int) -> str:

@@ -93,9 +93,8 @@ def _add(rows: Rows, source: str, app: obsdk.Application) -> dict[str, Any]:
     """Gives the run's own row."""
     report = app.analyze()
     key = {"run_key": f"{app.framework}/{app.id}/{app.attempt or ''}/{report.start_ms}"}
-    duration_s = None if report.start_ms is None or report.end_ms is None else (report.end_ms - report.start_ms) / 1000
     core_hours = _core_hours(app)
-    mean_cores = core_hours * 3600 / duration_s if core_hours is not None and duration_s else None
+    mean_cores = core_hours * 3600 / report.seconds if core_hours is not None and report.seconds else None
     findings: list[dict[str, Any]] = [
         key
         | finding.model_dump(include=_KEPT_OF_A_FINDING)
@@ -118,7 +117,7 @@ def _add(rows: Rows, source: str, app: obsdk.Application) -> dict[str, Any]:
             "source": source,
             "job": _job(app),
             "ended": report.ended,
-            "duration_s": duration_s,
+            "duration_s": report.seconds,
             "cores": report.cores,
             "core_hours": core_hours,
             "task_attempts": report.counts.task_attempts,
@@ -142,7 +141,7 @@ def _job(app: obsdk.Application) -> str:
 
 def _place(finding: obsdk.Finding) -> str | None:
     if finding.source:
-        return f"{finding.source.file}:{finding.source.line}"
+        return str(finding.source)
     return finding.stage_name or (finding.operator.name if finding.operator else None)
 
 

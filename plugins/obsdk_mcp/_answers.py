@@ -107,11 +107,11 @@ def _table_functions(node: object) -> Iterator[str]:
 
 
 def _outline(report: obsdk.ApplicationReport) -> Answer:
-    start_ms, end_ms = report.start_ms, report.end_ms
+    start_ms = report.start_ms
     return {
         **_data(report, "id", "name", "framework", "status", "ended", "scheduled_by"),
         "started": start_ms and datetime.fromtimestamp(start_ms / 1000, UTC).isoformat(timespec="seconds"),
-        "seconds": None if start_ms is None or end_ms is None else (end_ms - start_ms) / 1000,
+        "seconds": report.seconds,
         "verdict": obsdk.headline(report),
         "largest_saving_s": max((finding.saving_s for finding in report.findings if finding.saving_s), default=None),
     }

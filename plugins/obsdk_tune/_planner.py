@@ -150,7 +150,7 @@ class Planner:
         taken: set[str] = set()
         for move in self.run.moves:
             why = move.why if move.saving_s else f"{move.why}; only a run can price that"
-            steps = [Step(settings=one, why=why, saving_s=move.saving_s) for one in move.alternatives]
+            steps = [Step(settings=one, why=why, saving_s=move.saving_s, cures=move.why) for one in move.alternatives]
             steps = [step for step in steps if self._is_trial(step) or self._gain([step]) >= _SMALLEST_GAIN]
             step = next((step for step in steps if taken.isdisjoint(step.settings) and self._may(step)), None)
             if step:

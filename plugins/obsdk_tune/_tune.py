@@ -154,7 +154,7 @@ class _Next:
         tuning.predicted_s, tuning.predicted_core_hours, tuning.predicted_gib_hours = predicted
         tuning.actual_price, tuning.predicted_price = map(self._goal.price, (actual, predicted))
         tuning.noise = history.yardstick.noise
-        newest, cured = history.kept.good[-1], {step.why.partition(";")[0] for step in tuning.steps}
+        newest, cured = history.kept.good[-1], {step.cures for step in tuning.steps}
         tuning.code_fixes = [*planner.in_code, *(fix for fix in newest.code_fixes if fix.summary not in cured)]
         tuning.notes += newest.other_fixes
         if planner.run.order_bound:

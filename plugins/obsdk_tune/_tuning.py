@@ -19,6 +19,8 @@ class Step(Record):
     settings: dict[str, str]
     why: str
     saving_s: float | None = None
+    cures: str | None = Field(default=None, exclude=True, repr=False)
+    """The `summary` of a change of code that it makes needless."""
 
 
 class Change(Record):
@@ -134,5 +136,5 @@ def _step(step: Step) -> str:
 def _code_fix(fix: CodeFix) -> str:
     price = f"saves at most {format_seconds(fix.upper_bound_s)}" if fix.upper_bound_s else "no price"
     price = f"saves {format_seconds(fix.saving_s)}" if fix.saving_s else price
-    place = f" at {fix.source.file}:{fix.source.line}" if fix.source else ""
+    place = f" at {fix.source}" if fix.source else ""
     return f"{fix.summary}{place} ({price}): {fix.text}"

@@ -44,7 +44,7 @@ class Traced(Cause):
         return error or "no cause was recorded"
 
     def _start_here(self) -> Fix:
-        place = f" at {self.source.file}:{self.source.line}" if self.source else ""
+        place = f" at {self.source}" if self.source else ""
         return Fix(f"obsdk knows no fix for this error: start from the first cause{place}")
 
 

@@ -158,7 +158,7 @@ def _node(app: Application, step: Step, ranks: list[int], metrics: list[tuple[st
     facts = [(_ON_PATH, f"{with_unit(step.path_s, 's')}, {step.basis}")] if step.times else []
     facts += [("in all tasks", about + with_unit(step.task_s, "s"))] if step.times else []
     if step.source:
-        facts.append(("line" if step.own_line else "its query's line", shown(f"{step.file}:{step.line}", 400)))
+        facts.append(("line" if step.own_line else "its query's line", shown(step.source, 400)))
     return Node(
         id=step.id,
         name=shown(step.label or step.name),

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-from obsdk._findings.time_went import CATEGORY_LABELS
 from obsdk._output.pages.values import Widget, shown
 from obsdk._output.timing import Rows
 
@@ -11,13 +10,13 @@ MOST_INTERVALS = 60_000
 Interval = tuple[str, int, int, str] | tuple[str, int, int, str, str]
 _MOST_ROWS = 16
 # A category has one colour everywhere in the page. The names are variables of assets/report.css.
-_TONES = {
+TONES = {
     **dict.fromkeys(("compute", "running", "busy"), "work"),
     **dict.fromkeys(("failed", "failed_attempt"), "bad"),
     **dict.fromkeys(("cpu_wait", "runnable", "preempted"), "c4"),
     **dict.fromkeys(("shuffle_wait", "blocked"), "c1"),
-    **dict.fromkeys(("driver",), "driver"),
     **dict.fromkeys(("unknown", "idle", "killed"), "idle"),
+    "driver": "driver",
     "gc": "c3",
     "serialization": "c2",
     "scheduling": "c5",
@@ -25,16 +24,6 @@ _TONES = {
     "startup": "c7",
 }
 SERIES_TONES = ("c0", "c1", "c2", "c3", "c4", "c5", "c6", "c7")
-
-
-def category_name(category: str) -> str:
-    return CATEGORY_LABELS.get(category, category)
-
-
-def tone_of_label(label: str) -> str:
-    """The colour for an entry of "where the time went", which ends with its category's name."""
-    tones = (tone for category, tone in _TONES.items() if label.endswith(category_name(category)))
-    return next(tones, "idle" if label == "other" else "warn")
 
 
 def lanes(intervals: list[Interval], origin_ns: int | None) -> Widget | None:
@@ -77,7 +66,7 @@ class Drawing:
         if category not in self._categories:
             used = {tone for tone, legend in self._styles if legend}
             unused = (tone for tone in reversed(SERIES_TONES) if tone not in used)
-            tone = _TONES.get(category) or next(unused, SERIES_TONES[len(self._categories) % len(SERIES_TONES)])
+            tone = TONES.get(category) or next(unused, SERIES_TONES[len(self._categories) % len(SERIES_TONES)])
             self._categories[category] = self.style(tone, shown(name or category, 80))
         return self._categories[category]
 

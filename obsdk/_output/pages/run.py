@@ -7,8 +7,7 @@ from markupsafe import Markup
 
 from obsdk._findings.finding import Finding
 from obsdk._findings.plan import Plan
-from obsdk._findings.report import ApplicationReport
-from obsdk._findings.time_went import file_and_line
+from obsdk._findings.report import ApplicationReport, Share
 from obsdk._model.application import Application
 from obsdk._output.pages import graphs, streams
 from obsdk._output.pages.outline import Outline
@@ -78,15 +77,10 @@ class RunReport:
     def is_on_timeline(self, finding: Finding) -> bool:
         return self.has_timeline and bool(self.places.about(finding).keys() - {"operator"})
 
-    def operator_of(self, label: str) -> str | None:
+    def operator_of(self, share: Share) -> str | None:
         """The id of the dearest drawn operator that an entry of "where the time went" stands for."""
-        for one in self.report.operators:
-            if one.id in self.node_ids and label in (
-                one.label,
-                one.source and f"{one.label} {file_and_line(one.source)}",
-            ):
-                return one.id
-        return None
+        drawn = share.operator_ids & self.node_ids
+        return next((one.id for one in self.report.operators if one.id in drawn), None)
 
     def _section(self, name: str, title: str, body: Markup) -> Section:
         return Section(f"{self.prefix}-{name}", title, body)
@@ -114,5 +108,5 @@ class RunReport:
         seconds: dict[str | None, Counter[str]] = defaultdict(Counter)
         for step in Plan.of(self._app).steps.values():
             if step.source:
-                seconds[step.query_id][f"{step.file}:{step.line}"] += round(step.path_s * 1000)
+                seconds[step.query_id][str(step.source)] += round(step.path_s * 1000)
         return {key: [line for line, _ in lines.most_common(20)] for key, lines in seconds.items()}

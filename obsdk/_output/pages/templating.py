@@ -11,14 +11,13 @@ from markupsafe import Markup
 from obsdk._findings.time_went import abridged
 from obsdk._output import verdict
 from obsdk._output.pages import assets, cells
-from obsdk._output.pages.lanes import tone_of_label
+from obsdk._output.pages.lanes import TONES
 from obsdk._output.pages.values import Link, clean, packed, shown, with_unit
 from obsdk._text import counted, format_seconds, shorten
 
 _FILES = resources.files("obsdk._output.pages")
-_OF_VALUES = (abridged, counted, format_seconds, packed, shorten, shown, tone_of_label, with_unit)
+_OF_VALUES = (abridged, counted, format_seconds, packed, shorten, shown, with_unit)
 _OF_REPORTS = (
-    verdict.duration_s,
     verdict.failure_class,
     verdict.headline,
     verdict.place,
@@ -36,7 +35,7 @@ _ENVIRONMENT = jinja2.Environment(
     finalize=lambda value: value if isinstance(value, Markup) else clean(str(value)),
 )
 _ENVIRONMENT.filters |= {function.__name__: function for function in (*_OF_VALUES, *_OF_REPORTS)}
-_ENVIRONMENT.globals |= {"assets": assets, "cells": cells}
+_ENVIRONMENT.globals |= {"assets": assets, "cells": cells, "tones": TONES}
 _ENVIRONMENT.tests |= {"link": lambda value: isinstance(value, Link), "script": lambda name: name.endswith(".js")}
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from obsdk._findings.time_went import category_name
 from obsdk._model.application import Application
 from obsdk._model.timeline import Array, Tasks
-from obsdk._output.pages.lanes import SERIES_TONES, Drawing, category_name
+from obsdk._output.pages.lanes import SERIES_TONES, Drawing
 from obsdk._output.pages.values import Widget, packed, shown
 from obsdk._output.timing import OUTLINE, drawable_spans
 
