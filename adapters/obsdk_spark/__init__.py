@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 import obsdk
 from obsdk_spark import read
@@ -14,13 +15,7 @@ if TYPE_CHECKING:
     from obsdk_spark.advice.fixes import overhead
 
 __all__ = ["Context", "Settings", "format_size", "overhead", "parse_bytes"]
-_HOMES = {"Context": "advice.context", "overhead": "advice.fixes"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_loader.attach(__name__, [], {"advice.context": ["Context"], "advice.fixes": ["overhead"]})[0]
 
 
 @obsdk.hookimpl

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import obsdk
 from obsdk_fleet._arrivals import Arrivals
@@ -15,7 +15,7 @@ from obsdk_fleet._engines import Pool
 from obsdk_fleet._logs import Log
 from obsdk_fleet._metrics import gauge, table_gauges
 from obsdk_fleet._output import Output, check_places, opened
-from obsdk_fleet._sender import Sender
+from obsdk_fleet._sender import Sender, endpoint_of_environment
 from obsdk_fleet._summary import Fleet
 from obsdk_fleet._worker import Result, Settings
 
@@ -28,41 +28,60 @@ _SEND_EVERY_S, _RESEND_EVERY_S, _PUSH_EVERY_S = 0.5, 5, 5
 _LAST_SEND_S = 5
 
 
-class Following(NamedTuple):
-    """The arguments of `obsdk_fleet.follow` that workers do not need."""
+def follow(
+    root: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    stop: threading.Event | None = None,
+    dead_after_s: float = 900,
+    metrics_port: str | int | None = None,
+    metrics_endpoint: str | None = None,
+    say: Callable[[str], None] = lambda message: None,
+    workers: int | None = None,
+    timeout_s: float = 600,
+    memory_mb: int = 4096,
+    export: bool = False,
+    endpoint: str | None = None,
+    retry_errors: bool = False,
+    site: bool = True,
+    **options: Any,
+) -> Fleet:
+    """Do as `fleet` does for each run as it ends, until `stop` is set.
 
-    workers: int | None
-    endpoint: str | None
-    metrics_endpoint: str | None
-    metrics_port: str | int | None
-    retry_errors: bool
-    stop: threading.Event
-    say: Callable[[str], None]
-
-
-def follow(root: str, directory: str, settings: Settings, given: Following) -> Fleet:
+    A run with no end has died once its log is unchanged for `dead_after_s`. `say` is given a line for each log and
+    each trouble. Spans and metrics are also sent if the OTEL_* variables name an endpoint.
+    """
+    root, directory = os.fspath(root), os.fspath(output)
+    export = bool(export or endpoint or endpoint_of_environment())
+    settings = Settings(timeout_s, memory_mb, export, site, options, dead_after_s)
     check_places(root, directory)
     with ExitStack() as stack:
-        output = stack.enter_context(opened(directory, settings, given.endpoint))
-        pool = stack.enter_context(closing(Pool(settings, given.workers)))
-        arrivals = Arrivals(output, settings.dead_after_s, given.retry_errors)
-        follower = _Follower(obsdk.LogChanges(root, skip=directory), arrivals, output, pool, given)
-        stack.enter_context(obsdk.serve_metrics(given.metrics_port, follower.gauges))
-        if settings.export:
-            sender = Sender(output.state, stack.enter_context(obsdk.OtlpClient(endpoint=given.endpoint)))
+        out = stack.enter_context(opened(directory, settings, endpoint))
+        pool = stack.enter_context(closing(Pool(settings, workers)))
+        changes, arrivals = obsdk.LogChanges(root, skip=directory), Arrivals(out, dead_after_s, retry_errors)
+        follower = _Follower(changes, arrivals, out, pool, stop or threading.Event(), say)
+        stack.enter_context(obsdk.serve_metrics(metrics_port, follower.gauges))
+        if export:
+            sender = Sender(out.state, stack.enter_context(obsdk.OtlpClient(endpoint=endpoint)))
             stack.enter_context(_repeating(lambda stop: follower.send_spans(sender, stop)))
-        if settings.export or given.metrics_endpoint or os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"):
-            client = stack.enter_context(obsdk.OtlpClient(endpoint=given.metrics_endpoint or given.endpoint))
+        if export or metrics_endpoint or os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"):
+            client = stack.enter_context(obsdk.OtlpClient(endpoint=metrics_endpoint or endpoint))
             stack.enter_context(_repeating(lambda _: follower.send_gauges(client)))
         return follower.run(obsdk.redact(root))
 
 
 class _Follower:
     def __init__(
-        self, changes: obsdk.LogChanges, arrivals: Arrivals, output: Output, pool: Pool, given: Following
+        self,
+        changes: obsdk.LogChanges,
+        arrivals: Arrivals,
+        output: Output,
+        pool: Pool,
+        stop: threading.Event,
+        say: Callable[[str], None],
     ) -> None:
         self._changes, self._arrivals, self._output, self._pool = changes, arrivals, output, pool
-        self._stop, self._say = given.stop, given.say
+        self._stop, self._say = stop, say
         self._running: dict[Future[tuple[Log, Result]], str] = {}
         self._glance_at = self._sweep_at = self._publish_at = self._site_at = self._rest_at = 0.0
         self._looked_at: float | None = None

@@ -1,5 +1,6 @@
 """One fleet run: list, analyse what is new, send its spans, and write the results."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from itertools import chain
@@ -15,16 +16,29 @@ from obsdk_fleet._summary import Fleet
 from obsdk_fleet._worker import Settings
 
 
-def run(
-    root: str,
-    directory: str,
-    settings: Settings,
-    endpoint: str | None,
-    workers: int | None,
-    spark: Any,
-    retry_errors: bool,
-    progress: Callable[[int, int], None] | None,
+def fleet(
+    root: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    spark: Any = None,
+    timeout_s: float = 600,
+    memory_mb: int = 4096,
+    export: bool = False,
+    endpoint: str | None = None,
+    retry_errors: bool = False,
+    site: bool = True,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
 ) -> Fleet:
+    """Bring the tables and the site in `output` up to date with the logs under `root`.
+
+    With a `spark` session the logs are analysed on its executors, and otherwise by `workers` local processes. Each log
+    gets `timeout_s` and `memory_mb`. `progress` is called with the logs done and their total. `layout`, `timezone`,
+    `show_settings` and the fields of `obsdk.Limits` say how logs are read.
+    """
+    root, directory = os.fspath(root), os.fspath(output)
+    settings = Settings(timeout_s, memory_mb, export or bool(endpoint), site, options)
     check_places(root, directory)
     logs = logs_under(root, directory)
     empty = obsdk.InputError(
@@ -34,22 +48,22 @@ def run(
         raise empty
     with ExitStack() as stack:
         client = stack.enter_context(obsdk.OtlpClient(endpoint=endpoint)) if settings.export else None
-        output = stack.enter_context(opened(directory, settings, endpoint))
+        out = stack.enter_context(opened(directory, settings, endpoint))
         if first is None:
             raise empty
-        state, sender = output.state, client and Sender(output.state, client)
-        total, output.unchanged = state.queue(chain([first], logs), retry_errors)
+        state, sender = out.state, client and Sender(out.state, client)
+        total, out.unchanged = state.queue(chain([first], logs), retry_errors)
         if spark is None:
             results = _engines.locally(state.waiting(), settings, workers)
         else:
             results = _engines.on_spark(state.waiting(), settings, spark, workers)
         for log, result in stack.enter_context(closing(results)):
-            output.record(log, result)
-            if sender and not sender.problem and output.analysed < total:
+            out.record(log, result)
+            if sender and not sender.problem and out.analysed < total:
                 sender.send()
             if progress:
-                progress(output.analysed, total)
+                progress(out.analysed, total)
         if sender:
             sender.send()
-            output.undelivered = state.unsent_logs() + sender.partly_refused
-        return output.publish()
+            out.undelivered = state.unsent_logs() + sender.partly_refused
+        return out.publish()

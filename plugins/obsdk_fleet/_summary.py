@@ -118,22 +118,22 @@ class Fleet(BaseModel):
         yield self.headline()
         yield f"\n{'could save':>10} {'of':>9} {'runs':>6}  {'cause':<15} job"
         for job in self.jobs[:_JOBS_PRINTED]:
-            name = " ".join(job.job.split())[:60] + (f"  ({job.failed_runs:,} failed)" if job.failed_runs else "")
+            name = _brief(job.job) + (f"  ({job.failed_runs:,} failed)" if job.failed_runs else "")
             figures = f"{hours(job.saving_core_hours):>10} {hours(job.core_hours):>9} {job.runs:>6,}"
             yield f"{figures}  {job.top_finding or '-':<15} {job.framework} {name}"
         if self.failures:
             yield f"\n{'failed':>10} {'runs hit':>9}  {'class':<24} job"
         for group in self.failures[:_JOBS_PRINTED]:
-            name = f"{group.framework} {' '.join(group.job.split())[:60]}"
-            error = "" if group.cause else f": {' '.join((group.error or '').split())[:60]}"
+            name = f"{group.framework} {_brief(group.job)}"
+            error = "" if group.cause else f": {_brief(group.error or '')}"
             yield f"{group.failed_runs:>10,} {group.runs:>9,}  {group.cause or 'unknown':<24} {name}{error}"
         yield ""
         for job in self.regressed[:_JOBS_PRINTED]:
             times = f"{format_seconds(job.last_s or 0)}, against {format_seconds(job.usual_s or 0)} usually"
-            yield f"Regressed: {' '.join(job.job.split())[:60]} last took {times}."
+            yield f"Regressed: {_brief(job.job)} last took {times}."
         tuned = [(job, job.tuning) for job in self.jobs if job.tuning and str(job.tuning)]
         for job, gains in tuned[:_JOBS_PRINTED]:
-            yield f"Tuning: {' '.join(job.job.split())[:60]}: {gains}."
+            yield f"Tuning: {_brief(job.job)}: {gains}."
         if self.errors:
             yield (
                 f"Errors: {', '.join(f'{count:,} {kind}' for kind, count in self.errors.items())}; see errors.parquet."
@@ -175,6 +175,10 @@ def summarise(
         regressed=jobs("where regressed order by last_s - usual_s desc, job"),
         failures=[Failures(**row) for row in listed(_FAILURES)],
     )
+
+
+def _brief(text: str) -> str:
+    return " ".join(text.split())[:60]
 
 
 def hours(value: float | None) -> str:

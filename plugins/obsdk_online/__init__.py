@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 import obsdk
 
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from obsdk_online._watch import watch
 
 __all__ = ["WindowExporter", "publish", "watch"]
+_HOMES = {"_otlp": ["WindowExporter"], "_kafka": ["publish"], "_watch": ["watch"]}
+__getattr__ = lazy_loader.attach(__name__, [], _HOMES)[0]
 
-_HOMES = {"WindowExporter": "_otlp", "publish": "_kafka", "watch": "_watch"}
 _ACTIVITY = re.compile(
     rb'^[ \t]*\{(?=[^\n]*"activity"\s*:\s*")(?=[^\n]*"worker"\s*:)[^\n]*"start_ns"\s*:', re.MULTILINE
 )
@@ -61,11 +63,3 @@ def obsdk_commands() -> list[click.Command]:
     from obsdk_online import _commands
 
     return [_commands.watch, _commands.publish]
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOMES:
-            return getattr(import_module(f"obsdk_online.{_HOMES[name]}"), name)
-        raise AttributeError(f"module 'obsdk_online' has no attribute {name!r}")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 import obsdk
 
@@ -16,12 +17,7 @@ if TYPE_CHECKING:
     from obsdk_tune._tuning import Tuning
 
 __all__ = ["Summary", "Tuning", "summarise", "tune"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}._{name.lower()}"), name)
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={f"_{name.lower()}": [name] for name in __all__})[0]
 
 
 @obsdk.hookimpl
