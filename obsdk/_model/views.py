@@ -26,6 +26,17 @@ TASK_ATTEMPT = View(
             where s.kind = 'task'""",
 )
 
+TASK_PART = View(
+    "task_part",
+    "A view of each `span_id` that is a task or its work on another thread, with `task_id` and `stage_span_id`.",
+    (),
+    over=("span",),
+    sql="""select s.id as span_id, task.id as task_id, task.parent_id as stage_span_id
+           from span s join span task on task.id = if(s.kind = 'task', s.id, s.parent_id)
+           where task.kind = 'task'
+               and (s.kind = 'task' or (s.kind = 'phase' and s.thread_id is distinct from task.thread_id))""",
+)
+
 STAGE_TIME = View(
     "stage_time",
     "A view of each stage attempt: the columns of its `span` row, and `path_ns`, its time on the critical path.",
@@ -37,4 +48,4 @@ STAGE_TIME = View(
            where kind = 'stage'""",
 )
 
-VIEWS = {view.name: view for view in (TASK_ATTEMPT, STAGE_TIME)}
+VIEWS = {view.name: view for view in (TASK_ATTEMPT, TASK_PART, STAGE_TIME)}

@@ -8,12 +8,10 @@ from typing import Any
 
 import obsdk
 
-# perf.data in both byte orders; CTF metadata as packets in both, as text, and in version 2; a CTF stream.
-_MAGICS = (
-    *(b"PERFILE2", b"2ELIFREP"),
-    *(b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57", b"/* CTF 1", b'\x1e{"type":"preamble"'),
-    *(b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1"),
-)
+# Each in both byte orders. CTF's metadata may also be text, or in version 2.
+_PERF = (b"PERFILE2", b"2ELIFREP")
+_PACKET = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
+_METADATA = (b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57", b"/* CTF 1", b'\x1e{"type":"preamble"')
 
 
 def _later(module: str, function: str) -> Callable[..., Any]:
@@ -22,7 +20,7 @@ def _later(module: str, function: str) -> Callable[..., Any]:
 
 @obsdk.hookimpl(trylast=True)
 def obsdk_read(loader: obsdk.Loader) -> None:
-    if sources := loader.claim(lambda source: source.head.startswith(_MAGICS)):
+    if sources := loader.claim(lambda source: source.head.startswith(_PERF + _PACKET + _METADATA)):
         _later("_reader", "read")(loader, sources)
 
 

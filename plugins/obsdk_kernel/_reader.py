@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 import obsdk
+from obsdk_kernel import _PACKET, _PERF
 from obsdk_kernel._recording import Recording
 from obsdk_kernel.analyse.attach import attach
 from obsdk_kernel.analyse.matching import Match, match_threads
@@ -11,9 +12,6 @@ from obsdk_kernel.analyse.timeline import Timeline
 from obsdk_kernel.ctf.logs import process_logs
 from obsdk_kernel.ctf.reader import read_ctf
 from obsdk_kernel.perf.reader import read_perf
-
-_PERF = (b"PERFILE2", b"2ELIFREP")
-_PACKET = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 
 
 def read(loader: obsdk.Loader, sources: list[obsdk.Source]) -> None:

@@ -9,17 +9,14 @@ _NEVER = 2**63 - 1
 # A stint is a task's time on one thread: its own, or a helper's such as a Python worker.
 _STINTS = f"""
     with stint as (
-        select thread.process_id, thread.os_tid, thread.id thread_id, task.id task_id, task.parent_id stage_id,
+        select thread.process_id, thread.os_tid, thread.id thread_id, task_id, stage_span_id stage_id,
                coalesce(exact.start_ns, s.start_ns) start_ns,
                case when s.end_ns is null then {_NEVER} else greatest(s.end_ns, exact.end_ns) end end_ns,
                case when s.end_ns is null and $streaming then {_NEVER} else coalesce(exact.end_ns, s.end_ns) end held_ns
-        from span s
-        join span task on task.kind = 'task' and task.id = if(s.kind = 'task', s.id, s.parent_id)
-        join thread on thread.id = s.thread_id
+        from task_part join span s on s.id = span_id join thread on thread.id = s.thread_id
         left join (
             select subject_id, min(start_ns) start_ns, max(end_ns) end_ns from measure where name = 'on_cpu' group by 1
-        ) exact on exact.subject_id = s.id
-        where s.kind = 'task' or (s.kind = 'phase' and s.thread_id is distinct from task.thread_id))
+        ) exact on exact.subject_id = s.id)
     select *, max(held_ns) over earlier earlier_held_ns,
            count(distinct stage_id) over (partition by thread_id) = 1 one_stage
     from stint where start_ns is not null

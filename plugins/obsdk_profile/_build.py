@@ -12,10 +12,10 @@ from obsdk_profile._selection import Selection
 _UNITS: dict[str, Unit] = {"alloc": "bytes", "lock": "nanoseconds"}
 _FEW_SAMPLES = 30
 _TASK_CPU = """(
-    select s.id, s.parent_id, s.start_ns, s.end_ns, coalesce(m.cpu_ns, t.cpu_ns) cpu_ns
-    from span s left join task t on t.span_id = s.id left join (
+    select s.id, s.parent_id, s.start_ns, s.end_ns, coalesce(m.cpu_ns, s.cpu_ns) cpu_ns
+    from task_attempt s left join (
         select subject_id, sum(value) cpu_ns from measure where name = 'on_cpu' and start_ns is not null group by 1
-    ) m on m.subject_id = s.id where s.kind = 'task')"""
+    ) m on m.subject_id = s.id)"""
 # A total that missed many tasks' CPU time would overstate the coverage.
 _TOTAL_CPU = "case when count(cpu_ns) >= 0.95 * count(*) then sum(cpu_ns)::bigint end"
 _CPU_OF_TASKS = f"select {_TOTAL_CPU} from {_TASK_CPU} where id in (from within)"

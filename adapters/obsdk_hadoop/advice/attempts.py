@@ -9,12 +9,10 @@ from obsdk_hadoop.advice.settings import Settings
 _OVERTAKEN = """
 select slow.parent_id, slow.key, host, (slow.end_ns - slow.start_ns) / 1e9, (twin.end_ns - twin.start_ns) / 1e9,
        (select sum(p.end_ns - p.start_ns) / 1e9 from critical_path p where p.span_id = slow.id) as delay
-from span slow join task a on a.span_id = slow.id
-join task b on b.partition = a.partition and b.speculative
-join span twin on twin.id = b.span_id and twin.parent_id = slow.parent_id and twin.status = 'succeeded'
+from task_attempt slow join task_attempt twin using (parent_id, partition)
 left join process on process.id = slow.process_id
-where slow.status = 'killed' and slow.start_ns < twin.start_ns and slow.end_ns >= twin.start_ns
-      and twin.end_ns is not null and delay > 0 order by delay desc
+where slow.status = 'killed' and twin.speculative and twin.status = 'succeeded' and twin.end_ns is not null
+      and slow.start_ns < twin.start_ns and slow.end_ns >= twin.start_ns and delay > 0 order by delay desc
 """
 
 _COUNTED = (kinds.Skew, kinds.Straggler, kinds.Spill, kinds.Gc, kinds.ShuffleWait)

@@ -96,9 +96,7 @@ class Settings(dict[str, str]):
         """Splits of at most so many bytes, if that is known."""
         if re.search(r"\.hbase\.|DBInputFormat|NLineInputFormat", self.input_format):
             return Fix(f"have {self.input_format.rpartition('.')[2]} make smaller splits")
-        ((total,),) = self._app.sql(
-            "select sum(input_bytes) from task join span on id = span_id and status = 'succeeded'"
-        )
+        ((total,),) = self._app.sql("select sum(input_bytes) from task_attempt where status = 'succeeded'")
         maps = math.ceil(total / size) if size and total else None
         lower, more = self.change("lower", _SPLIT_MAX, size), self.change("raise", "mapreduce.job.maps", maps)
         if self.old_api is False or "Combine" in self.input_format:

@@ -16,7 +16,7 @@ def check(app: obsdk.Application) -> None:
         app.add_gap("no_end", message, "read it again once it has ended, and add its .jhist file")
     ((attempts, uncounted),) = app.sql(
         """select count(*), count(*) filter (status = 'succeeded' and coalesce(input_rows, shuffle_read_rows) is null)
-           from span join task on span_id = id"""
+           from task_attempt"""
     )
     if not attempts and app.status != "failed":
         remedy = f"{_HISTORY}, or its application master's log"
@@ -30,9 +30,8 @@ def check(app: obsdk.Application) -> None:
         app.add_gap("no_counters", message, f"{_HISTORY}, or the tasks' logs", uncounted)
     for stage, wanted, done in app.sql(
         """select s.key, (s.attributes->>'hadoop.tasks')::bigint as wanted, count(distinct partition) as done
-           from span s left join span t on t.parent_id = s.id and (t.status = 'succeeded' or t.id in
-               (select span_id from task where output_lost))
-           left join task on span_id = t.id where s.kind = 'stage' group by all"""
+           from span s left join task_attempt t on t.parent_id = s.id and (t.status = 'succeeded' or output_lost)
+           where s.kind = 'stage' group by all"""
     ):
         if app.status == "succeeded" and wanted and done < wanted:
             message = f"the job succeeded with {wanted:,} {stage} tasks, but only {done:,} are seen to end"

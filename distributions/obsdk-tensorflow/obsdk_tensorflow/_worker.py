@@ -13,7 +13,7 @@ from obsdk import Array, Intervals
 from obsdk_tensorflow._events import Events, Profile
 from obsdk_tensorflow._pipeline import Pipeline
 
-INPUT, TRACING, COLLECTIVES, COMPUTE = PHASES = ("input", "tracing", "collectives", "compute")
+INPUT, TRACING, COLLECTIVES, COMPUTE = "input", "tracing", "collectives", "compute"
 PYTHON, RUNTIME = "Python between ops", "TensorFlow between ops"
 
 # A graph's op is `node:Type`. An eager one has only the event of its dispatch, as has a function.

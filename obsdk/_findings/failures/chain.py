@@ -33,9 +33,8 @@ _BEFORE = f"""{_ERRORS} s.status = 'failed' and ($1 is null or s.process_id = $1
 and coalesce(s.end_ns, s.start_ns) between $2 and $3
 qualify row_number() over (partition by s.error order by s.end_ns, s.id) = 1 order by 5, s.id limit 50"""
 _RUNNING = """
-select stage.key, stage.name from span task join span stage on stage.id = task.parent_id
-where task.kind = 'task' and task.process_id = $1 and task.status is distinct from 'succeeded'
-order by task.start_ns desc nulls last, task.id limit 1"""
+select stage_key from task_attempt where process_id = $1 and status is distinct from 'succeeded'
+order by start_ns desc nulls last, id limit 1"""
 
 
 class _Error(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import obsdk
 from obsdk import Fix, edits
-from obsdk_kernel.analyse.views import TASK_PART, TASK_TIME
+from obsdk_kernel.analyse.views import TASK_TIME
 
 _LEAST_SHARE = 0.15
 _LEAST_NS = 500_000_000
@@ -35,7 +35,7 @@ _TOTALS = f"""
            bool_or(run_queue > {_LEAST_SHARE} * known and blocked <= greatest({_SLACK} * known, on_cpu))
     from {TASK_TIME} where not warm_up"""
 _QUEUES = f"select task_id, run_queue from {TASK_TIME} where not warm_up and run_queue > 0"
-_WAITS = f"cpu_wait join {TASK_PART} using (span_id) semi join (from {TASK_TIME} where not warm_up) using (task_id)"
+_WAITS = f"cpu_wait join task_part using (span_id) semi join (from {TASK_TIME} where not warm_up) using (task_id)"
 _SHARES = f"select lost_to, sum(ns) / sum(sum(ns)) over () from {_WAITS} group by 1 order by 2 desc, 1"
 _NEIGHBOURS = f"""
     select comm from {_WAITS} join kernel_thread using (thread_id)

@@ -2,7 +2,7 @@
 
 import obsdk
 from obsdk_kernel.analyse.path import add_kernel_paths
-from obsdk_kernel.analyse.views import STINT, TASK_PART
+from obsdk_kernel.analyse.views import STINT
 
 # HotSpot's and OpenJ9's threads, as the kernel names them.
 _JIT = "^(C[12] Compiler|JVMCI|JIT )"
@@ -97,7 +97,7 @@ _CPU_WAIT = f"""
 _CPU_USE = f"""
     insert into cpu_use
     with alone as (
-        select span_id, task_id, stage_span_id from stint join {TASK_PART} using (span_id)
+        select span_id, task_id, stage_span_id from stint join task_part using (span_id)
         window thread as (partition by thread_id order by start_ns rows between unbounded preceding and 1 preceding)
         qualify coalesce(max(end_ns) over thread, start_ns) <= start_ns
             and coalesce(lead(start_ns) over thread, end_ns) >= end_ns),

@@ -1,21 +1,15 @@
 """The joins that several statements share."""
 
-# The spans that do a task's work: the task itself, and the part of it that a worker ran on another thread.
-TASK_PART = """(
-    select s.id as span_id, task.id as task_id, task.parent_id as stage_span_id
-    from span s join span task on task.id = if(s.kind = 'task', s.id, s.parent_id)
-    where task.kind = 'task'
-      and (s.kind = 'task' or (s.kind = 'phase' and s.thread_id is distinct from task.thread_id)))"""
 # A task's time by state, with its worker's. The two can run, or wait, at the same time. `run_queue` includes the wait
 # for a collector that had no CPU, and `blocked` is the sleep that the framework's GC and shuffle figures leave over.
-TASK_TIME = f"""(
+TASK_TIME = """(
     select task_id, warm_up, elapsed, elapsed - unknown as known, least(cpu, known) as on_cpu,
            least(queue + gc, known - on_cpu) as run_queue, least(gc, run_queue) as gc_queue,
            greatest(0, known - on_cpu - run_queue - greatest(0, explained - gc)) as blocked
     from (select task_id, max(end_ns) - min(start_ns) as elapsed, max(unknown_ns) as unknown, sum(on_cpu_ns) as cpu,
                  sum(run_queue_ns) as queue, sum(gc_queue_ns) as gc, coalesce(bool_or(warm_up), false) as warm_up,
                  any_value(coalesce(gc_ns, 0) + coalesce(shuffle_wait_ns, 0)) as explained
-          from task_state join {TASK_PART} using (span_id) left join task on task.span_id = task_id
+          from task_state join task_part using (span_id) left join task on task.span_id = task_id
           group by task_id))"""
 # A span's time on its thread. The capture's counters give it exactly; the span's own times may be the driver's.
 STINT = """(
