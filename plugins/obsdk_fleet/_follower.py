@@ -87,7 +87,7 @@ class _Follower:
         self._looked_at: float | None = None
         self._table_gauges: list[obsdk.OtlpGauge] = []
         self._problems: dict[str, str | None] = {}
-        self._unsent = 0
+        self._unsent, self._more_to_read = 0, True
 
     def run(self, name: str) -> Fleet:
         self._look()
@@ -97,6 +97,7 @@ class _Follower:
         while not self._stop.is_set():
             if time.monotonic() >= self._glance_at:
                 self._look_again()
+            self._more_to_read = bool(self._arrivals.waiting)
             self._work()
             now = time.monotonic()
             if (self._has_news() and now >= self._publish_at) or (not fleet and now >= self._site_at):
@@ -115,7 +116,7 @@ class _Follower:
         """Gives the seconds until the next time, as does `send_gauges`."""
         try:
             self._unsent = self._output.state.unsent_logs()
-            sender.send(stop)
+            sender.send(stop, more_to_read=self._more_to_read)
             self._unsent = self._output.undelivered = self._output.state.unsent_logs()
         except Exception as error:  # Such as a full disk. This thread must outlive it.
             sender.problem = repr(error)

@@ -60,7 +60,7 @@ def fleet(
         for log, result in stack.enter_context(closing(results)):
             out.record(log, result)
             if sender and not sender.problem and out.analysed < total:
-                sender.send()
+                sender.send(more_to_read=True)
             if progress:
                 progress(out.analysed, total)
         if sender:

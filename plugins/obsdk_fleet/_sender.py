@@ -27,12 +27,12 @@ class Sender:
         self.partly_refused = 0
         self._state, self._client = state, client
 
-    def send(self, stop: threading.Event | None = None) -> None:
+    def send(self, stop: threading.Event | None = None, *, more_to_read: bool = False) -> None:
         """Go on until nothing waits, or until the receiver is found to be down."""
         refused: set[int] = set()
         problem = None
         while not (stop and stop.is_set()) and len(refused) < _MOST_REFUSALS:
-            if not (request := self._state.next_request()) or request[0] in refused:
+            if not (request := self._state.next_request(more_to_read)) or request[0] in refused:
                 break
             id, spans = request
             result = self._client.resend(spans)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import obsdk
+from obsdk_fleet._copies import better, may_affect, same_run
 from obsdk_fleet._logs import Log
 from obsdk_fleet._migration import RUN_COLUMNS_SINCE_2, migrate
 from obsdk_fleet._worker import Result, Rows
@@ -17,6 +18,7 @@ from obsdk_fleet._worker import Result, Rows
 FORMAT = 2
 
 # A request in the outbox is deleted once it has arrived. One without spans only tells of some that were refused.
+# The `tries` of a text log's start at -1, which holds them back while its run's stored history may be yet to come.
 _SCHEMA = f"""
 create table if not exists log (name text primary key, fingerprint text, failed int, exported_to text, rows text,
     made_by text, modified_s real);
@@ -33,15 +35,11 @@ create temp table waiting (name text primary key, log text);
 _UNFINISHED = {"plugin_failed", "analysis_failed", "unreadable"}
 _ADD_RUN = """replace into run values (:run_key, :log, :ended, :task_attempts, :gaps, :summary,
                                        :framework || '/' || :id, :attempt, :name, :start_ms, :end_ms, :stored)"""
-# An event log, the driver's text log and an executor's all tell of one run, each with its own start. A text log names
-# no time zone, so it may be hours from the stored history. Two stored histories with different starts are two runs.
-_ZONES_MS = 15 * 3_600_000
-_SAME_RUN = f"""(b.run_key = a.run_key
-    or b.identity = a.identity and b.start_ms between a.start_ms - {_ZONES_MS} and a.start_ms + {_ZONES_MS}
-    and b.log != a.log and coalesce(b.attempt = a.attempt, true) and coalesce(b.name = a.name, true)
-    and (b.stored != a.stored or not a.stored and b.start_ms <= a.end_ms and a.start_ms <= b.end_ms))"""
-_BEST_COPIES = f"""select log, run_key from run a where not exists (select 1 from run b where {_SAME_RUN}
-    and (b.ended, b.stored, b.tasks, -b.gaps, a.log) > (a.ended, a.stored, a.tasks, -a.gaps, b.log))"""
+_BEST_COPIES = f"""select log, run_key from run a
+    where not exists (select 1 from run b where {same_run("a", "b")} and {better("b", "a")})"""
+_EXPORTED_FROM_ANOTHER_LOG = f"""select 1 from run a, run b join log on log.name = b.log
+    where a.log = ? and a.run_key = ? and exported_to = ? and b.run_key != a.run_key and {same_run("a", "b")}
+    and not a.stored and (b.stored or {better("b", "a")})"""
 _SENT = """select 1 from run join log on log.name = run.log
            where run_key = :run_key and exported_to = :destination and tasks >= :task_attempts
            and (ended or not :ended and end_ms >= :end_ms)"""
@@ -134,7 +132,7 @@ class State:
             elif known and not is_same:
                 self._keep_departed(log.name, json.loads(known[0]), apps)
             for app in apps:
-                self._queue_spans(log.name, app, result.spans.get(app["run_key"], []))
+                self._queue_spans(log.name, app, result)
             made_by = self.made_by if is_final else None
             values = log.name, fingerprint, not apps, exported_to, json.dumps(rows), made_by, log.modified_s
             execute("replace into log values (?, ?, ?, ?, ?, ?, ?)", values)
@@ -191,11 +189,17 @@ class State:
             self._database.executemany("replace into job values (?, ?, ?)", changed)
             self._database.executemany("delete from job where page = ?", zip(gone))
 
-    def next_request(self) -> tuple[int, bytes] | None:
-        """Its id and its spans. One that fails goes behind the others."""
-        with self._writing:
-            row = self._one("select id, spans from outbox where spans is not null order by tries, id limit 1")
-        return row and (row[0], zlib.decompress(row[1]))
+    def next_request(self, more_to_read: bool = False) -> tuple[int, bytes] | None:
+        """Its id and its spans. One that fails goes behind the others, and a lesser copy of a run is dropped."""
+        first = "select id, spans, log, run_key from outbox where spans is not null and tries >= ? order by tries, id"
+        with self._transaction() as execute:
+            while row := self._one(f"{first} limit 1", 0 if more_to_read else -1):
+                id, spans, log, run_key = row
+                if not self._one(_EXPORTED_FROM_ANOTHER_LOG, log, run_key, self._destination):
+                    return id, zlib.decompress(spans)
+                execute("delete from outbox where id = ?", (id,))
+                self.outbox_errors_changed = True
+        return None
 
     def sent(self, id: int, refusal: str | None) -> None:
         with self._transaction() as execute:
@@ -217,13 +221,14 @@ class State:
         count: int = self._one("select count(distinct log) from outbox where spans is not null")[0]
         return count
 
-    def _queue_spans(self, name: str, app: dict[str, Any], requests: list[str]) -> None:
+    def _queue_spans(self, name: str, app: dict[str, Any], result: Result) -> None:
         execute, key = self._database.execute, app["run_key"]
+        requests, tries = result.spans.get(key), 0 if key in result.stored else -1
         if requests and not execute(_SENT, app | {"destination": self._destination}).fetchone():
             execute("delete from outbox where log = ? and coalesce(run_key = ?, true)", (name, key))
             for request in requests:
-                packed = zlib.compress(request.encode())
-                execute("insert into outbox (log, run_key, spans) values (?, ?, ?)", (name, key, packed))
+                values = name, key, tries, zlib.compress(request.encode())
+                execute("insert into outbox (log, run_key, tries, spans) values (?, ?, ?, ?)", values)
 
     def _keep_departed(self, name: str, earlier: Rows, apps: list[dict[str, Any]]) -> None:
         """A run that was rotated out of its log, or written over, stays as one does whose log is gone."""
@@ -243,7 +248,7 @@ class State:
         if self.stale:
             self.stale.logs.add(name)
             self.stale.runs.update(
-                *self._all(f"select b.run_key from run a, run b where a.log = ? and {_SAME_RUN}", name)
+                *self._all(f"select b.run_key from run a, run b where a.log = ? and {may_affect('a', 'b')}", name)
             )
 
     @contextmanager

@@ -1,7 +1,9 @@
 """Each run counts once: however many logs tell of it, and whatever becomes of a log that it shares with others."""
 
+import gzip
 import json
 import re
+import shutil
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +15,7 @@ from obsdk_fleet._logs import logs_under
 from obsdk_fleet._output import opened
 from obsdk_fleet._rows import analyse
 from obsdk_fleet._worker import Settings
+from support import ROOT
 from support.fleet import rows, run_log
 
 SETTINGS = Settings(600, 4096, True, False, {})
@@ -26,6 +29,13 @@ def driver_log(id, start=NOON, *, ended=True):
     return "".join(
         f"{start + timedelta(seconds=9 * n):%y/%m/%d %H:%M:%S} INFO {line}\n" for n, line in enumerate(lines)
     )
+
+
+def event_log(id):
+    """With its start."""
+    events = run_log(0).replace("run-0", id)
+    start_ms = next(json.loads(line) for line in events.split("\n") if "App ID" in line)["Timestamp"]
+    return events, datetime.fromtimestamp(start_ms / 1000, UTC)
 
 
 class Fleet:
@@ -45,10 +55,10 @@ class Fleet:
         self.output.tables().close()
         return rows(self.logs.parent / "out", "applications", columns)
 
-    def exported(self):
+    def exported(self, more_to_read=False):
         """How often each trace waits to be sent."""
         traces = Counter()
-        while request := self.output.state.next_request():
+        while request := self.output.state.next_request(more_to_read):
             resources = json.loads(request[1])["resourceSpans"]
             traces.update({span["traceId"] for each in resources for span in each["scopeSpans"][0]["spans"]})
             self.output.state.sent(request[0], None)
@@ -67,10 +77,7 @@ def app(number):
 
 @pytest.mark.slow
 def test_text_logs_and_the_event_log_of_a_run_are_one_run_in_any_time_zone(fleet):
-    events = run_log(0).replace("run-0", app(1))
-    began = datetime.fromtimestamp(
-        next(json.loads(e) for e in events.split("\n") if "App ID" in e)["Timestamp"] / 1000, UTC
-    )
+    events, began = event_log(app(1))
     fleet.write("a/driver.log", driver_log(app(1), began - timedelta(hours=8)))
     fleet.write("b/driver.log", driver_log(app(1), began - timedelta(hours=8, seconds=-3)))
     assert fleet.runs("id, parse_filename(source)") == [(app(1), "a")]
@@ -108,3 +115,37 @@ def test_a_log_that_is_never_still_is_read_all_the_same(fleet, monkeypatch):
         arrivals.notice(obsdk.list_logs(fleet.logs))
         taken.append(bool(arrivals.take()))
     assert taken == [False] * 8 + [True, False]
+
+
+@pytest.mark.slow
+def test_an_event_log_stands_for_only_one_of_the_runs_that_share_its_id(fleet):
+    events, began = event_log(app(1))
+    fleet.write("events", events)
+    fleet.write("odd-time/driver.log", driver_log(app(1), began - timedelta(hours=2, minutes=7), ended=False))
+    fleet.write("hour-before/driver.log", driver_log(app(1), began - timedelta(hours=1, seconds=4)))
+    assert fleet.runs("parse_filename(source)", "read") == [("events",), ("odd-time",)]
+    fleet.write("own/driver.log", driver_log(app(1), began + timedelta(hours=2)))
+    assert fleet.runs("parse_filename(source)", "read") == [("events",), ("hour-before",), ("odd-time",)]
+
+
+@pytest.mark.parametrize("text_first", [True, False])
+def test_a_run_with_a_text_log_and_an_event_log_is_exported_once(fleet, text_first):
+    events, began = event_log(app(1))
+    logs = [("text/driver.log", driver_log(app(1), began - timedelta(hours=8))), ("events", events)]
+    sent = []
+    for name, text in logs if text_first else logs[::-1]:
+        fleet.write(name, text)
+        fleet.runs()
+        sent.append(fleet.exported(more_to_read=True))
+    assert sent == ([[], [1]] if text_first else [[1], []])
+    assert fleet.exported() == []
+
+
+@pytest.mark.slow
+def test_a_mapreduce_jobs_history_and_its_log_from_another_time_zone_are_one_run(fleet):
+    recording = ROOT / "tests/hadoop/recordings/attempts"
+    shutil.copytree(recording / "history", fleet.logs / "history")
+    master = gzip.decompress(next(recording.glob("logs/*_000001/syslog.gz")).read_bytes()).decode()
+    fleet.write("syslog", re.sub(r"(?m)^([-\d]{10} )(\d\d)", lambda at: f"{at[1]}{int(at[2]) - 3:02}", master))
+    assert fleet.runs("id, task_attempts > 0") == [("job_1798200225069_0003", True)]
+    assert fleet.runs("contains(source, 'history')") == [(True,)]

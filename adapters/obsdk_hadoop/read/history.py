@@ -63,7 +63,7 @@ class _History:
         if not id:
             cause = self._losses[0][1] if self._losses else f"{self._source.name}: the history names no job yet"
             raise obsdk.InputError(f"{cause}; {COPY_AGAIN}")
-        self._job, self._app = Job(id), self._loader.application("hadoop", id)
+        self._job, self._app = Job(id), self._loader.application("hadoop", id, run=id)
         for event in chain(waiting, stream):
             self._apply(event)
         write(self._app, self._job)
