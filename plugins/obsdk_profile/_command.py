@@ -68,6 +68,7 @@ def command(
     format = "json" if as_json else format or _format_of(output)
     if format == "pprof" and output in (None, Path("-")) and sys.stdout.isatty():
         raise click.UsageError("pprof is binary: give -o FILE")
+    obsdk.check_output("-o", None if split else output, (*sources, *baseline))
     selection = {name: options.pop(name) for name in _SELECTION}
     metrics = {name: value for name in ("database", "prefix", "tag_mapping") if (value := options.pop(name))}
     if not send:

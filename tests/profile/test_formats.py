@@ -184,3 +184,9 @@ def test_the_differential_flame_graph_shows_growth_and_what_vanished(difference,
         assert "gone" not in widths(page)
         page.get_by_role("button", name="Show the baseline's widths").click()
         assert widths(page)["gone"] == 33
+
+
+def test_the_command_does_not_write_over_its_source(tmp_path):
+    (source := tmp_path / "run.folded").write_text(OLD)
+    assert "is also a source" in support.cli("profile", source, "-o", source, expect=2).stderr
+    assert source.read_text() == OLD
