@@ -245,10 +245,12 @@ def test_a_gap_and_a_lost_executor_are_shown_on_the_timeline(show):
 
 def test_a_failed_run_opens_on_its_chain(show):
     trace = obsdk.load(RECORDINGS / "failure.zstd")
-    chain = trace.analyze().applications[0].findings[0].details["chain"]
+    (report,) = trace.analyze().applications
+    chain = report.findings[0].details["chain"]
     with show(trace.html()) as page:
         first = page.locator("section").first
         assert first.locator(".chain p").all_text_contents() == [link["text"] for link in chain]
+        expect(first).to_contain_text(f"{(chain[-1]['time_ms'] - report.start_ms) / 1000:.1f} s into the run")
         expect(first.get_by_text("First cause")).to_be_in_viewport()
         first.get_by_text("Show on the timeline").last.click()
         expect(page.locator(".selection")).to_contain_text("error")
@@ -321,3 +323,19 @@ def test_a_sites_pages_draw_with_shared_assets_and_a_point_opens_its_link(chromi
         expect(page.locator(".selection b")).to_have_text("stage 0.1: step 1")
         page.get_by_role("link", name="Job", exact=True).click()
         expect(page.locator("h1")).to_have_text("Job")
+
+
+def test_a_long_setting_in_a_narrow_table_breaks_between_its_parts(show):
+    setting = "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes=16m"
+    table = obsdk.Panel("Changes").table(["Job", "Change"], [("orders", f"set {setting}, " * 3)])
+    line_starts = """(cell) => [...cell.childNodes].filter((node) => node.data).flatMap((node) => {
+        const range = new Range(), top = (at) => {
+            range.setStart(node, at), range.setEnd(node, at + 1);
+            return range.getBoundingClientRect().top;
+        };
+        const starts = [...Array(node.length).keys()].filter((at) => at && top(at) > top(at - 1));
+        return starts.map((at) => node.data.slice(at - 1, at + 1));
+    })"""
+    with show(obsdk.render_panels("Fleet", [table]), **browser.PHONE) as page:
+        assert [pair for pair in page.locator("td.long").evaluate(line_starts) if pair.isalnum()] == []
+        browser.assert_fits(page)

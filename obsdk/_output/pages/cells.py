@@ -1,5 +1,6 @@
 """A table's rows as markup. A site has tables of a million cells, which a template would take too long over."""
 
+import re
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ _LONG_TEXT = 30
 """Only longer text is wrapped, so that no name breaks at a phone's width."""
 _PROSE = 100
 """A table with text this long after its first column shows each row as a card where it has little room."""
+_LONG_WORD = re.compile(r"\S{25,}")
 
 
 class Column(NamedTuple):
@@ -52,6 +54,13 @@ def _drawn(markup: Markup) -> str:
     return f'<td class="long">{markup}</td>' if len(markup.striptags()) > _LONG_TEXT else f"<td>{markup}</td>"
 
 
+def _breakable(text: str) -> str:
+    """So that a setting or a path that is too long for its column breaks between its parts, and not within one."""
+    if len(text) <= _LONG_TEXT:
+        return escape(text)
+    return _LONG_WORD.sub(lambda word: re.sub(r"(?<=[./=_])(?=[^\W\d])", "<wbr>", word[0]), escape(text))
+
+
 def _cell(value: Any, column: Column) -> str:
     if (amount := number(value)) is not None:
         # A whole number with no unit may be an id, which must stay as it is.
@@ -63,9 +72,9 @@ def _cell(value: Any, column: Column) -> str:
         text, markup = "", '<span class="muted">unknown</span>'
     elif isinstance(value, Link):
         text = shown(value.text, 1000)
-        markup = f'<a href="{escape(str(value.href))}">{escape(text)}</a>'
+        markup = f'<a href="{escape(str(value.href))}">{_breakable(text)}</a>'
     else:
         text = ("yes" if value else "no") if isinstance(value, bool) else shown(value, 1000)
-        markup = escape(text)
+        markup = _breakable(text)
     style = ' class="num"' if column.is_numeric else ' class="long"' if len(text) > _LONG_TEXT else ""
     return f"<td{style}>{markup}</td>"

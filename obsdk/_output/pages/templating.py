@@ -12,11 +12,11 @@ from obsdk._findings.time_went import abridged
 from obsdk._output import verdict
 from obsdk._output.pages import assets, cells
 from obsdk._output.pages.lanes import TONES
-from obsdk._output.pages.values import Link, clean, packed, shown, with_unit
+from obsdk._output.pages.values import Link, clean, elapsed, packed, shown, with_unit
 from obsdk._text import counted, format_seconds, shorten
 
 _FILES = resources.files("obsdk._output.pages")
-_OF_VALUES = (abridged, counted, format_seconds, packed, shorten, shown, with_unit)
+_OF_VALUES = (abridged, counted, elapsed, format_seconds, packed, shorten, shown, with_unit)
 _OF_REPORTS = (
     verdict.failure_class,
     verdict.headline,

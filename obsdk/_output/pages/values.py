@@ -61,6 +61,14 @@ def number(value: Any) -> float | None:
     return float(value) if is_number and not isinstance(value, bool) and math.isfinite(value) else None
 
 
+def elapsed(seconds: float, run_s: float) -> str:
+    """A moment since a run's start, as `elapsed` in assets/common.js puts it on the run's axes."""
+    if run_s < 120:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(abs(seconds)), 60)
+    return f"{'-' * (seconds < 0)}{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
 def with_unit(value: float, unit: str) -> str:
     if unit in ("ns", "s"):
         return format_seconds(value / 1e9 if unit == "ns" else value) if value else "0 s"
