@@ -35,6 +35,7 @@ class Trace:
         self._closed = False
         self._analysed: set[Application] = set()
         for app in applications:
+            app._analyse = self._analyse
             app._report = lambda app: summarise(self._analyse(app))
 
     @property

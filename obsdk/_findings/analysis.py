@@ -55,13 +55,14 @@ def analyse(app: Application, offered: Sequence[object]) -> None:
         remarks = [item for item in detected if isinstance(item, Remark)]
         with _contained(app, "the pricing and wording of findings"):
             priced = steps.price(app, app.causes)
-            app.findings = steps.word(app, steps.rank(priced), advice, remarks)
+            app._findings = steps.word(app, steps.rank(priced), advice, remarks)
             steps.account(app, [item for item in detected if isinstance(item, Looked)], priced)
     except BaseException as error:  # A caller who goes on, as in a notebook, must not get what looks like an answer.
         app.add_gap("analysis_failed", f"the analysis was stopped ({describe(error)})", "load the source again")
         raise_if_fatal(error)
         raise
     finally:
+        app._findings = app._findings or []
         if any(gap.code in UNFINISHED for gap in app.gaps):
             app.checked.clear()
     columns = {column.name for column in app._store.tables["finding"].columns}

@@ -66,9 +66,8 @@ class Application:
         self.scaler: Scaler | None = None
         self.causes: tuple[Cause, ...] = ()
         """What the analyses so far have detected, before pricing and ranking."""
-        self.findings: list[Finding] = []
         self.checked: list[str] = []
-        """Causes that were looked for and not found, as the verdict names them."""
+        """Once it is analysed, the causes that were looked for and not found, as the verdict names them."""
         self.cannot_see: list[str] = []
         """What this kind of source cannot show, as the verdict names it."""
         self.notes: list[str] = []
@@ -87,6 +86,8 @@ class Application:
         self._skipped_analyses: dict[str, str] = {}
         self._terms: Mapping[str, str] = {}
         self._catalogues: Sequence[Catalogue] = ()
+        self._findings: list[Finding] | None = None
+        self._analyse: Callable[[Application], object] | None = None
         self._report: Callable[[Application], ApplicationReport] | None = None
         self._analyses_run: list[Analysis] = []
 
@@ -162,6 +163,15 @@ class Application:
     def worthwhile_s(self) -> float:
         """A saving below this is within the noise between two runs."""
         return max(0.5, min(0.05 * self.seconds, 60))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The most important first. Asking for them runs the analyses, unless that has been done."""
+        if self._findings is None and self._analyse:
+            self._analyse(self)
+        if self._findings is None:
+            raise RuntimeError("findings are made after every reader and analysis: yield a Cause, or read app.causes")
+        return self._findings
 
     @property
     def gaps(self) -> list[Gap]:

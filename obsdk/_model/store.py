@@ -169,7 +169,7 @@ class Store:
         """Run a statement that brings no new text into a table, and give its result to be fetched."""
         words = _words(sql)
         named = [name for name in (*self.tables, *VIEWS) if name.lower() in words]
-        self.settle(named if named and not self._eager else None)
+        self.settle(named if named and not self._eager else [*self.tables, *named])
         return self._cursor.execute(sql, list(parameters))
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> duckdb.DuckDBPyConnection:

@@ -30,7 +30,8 @@ def sweep(app: Application) -> None:
         vars(app).update(secrets.hide({name: getattr(app, name) for name in _TEXTS}))
         for gap in app.gaps:
             vars(gap).update(secrets.hide(vars(gap)))
-        app.findings = [f.model_validate(secrets.hide(f.model_dump()) | {"edits": f.edits}) for f in app.findings]
+        if found := app._findings:
+            app._findings = [f.model_validate(secrets.hide(f.model_dump()) | {"edits": f.edits}) for f in found]
         for table, column, texts in list(_suspects(app)):
             _replace(app, table, column, texts)
         if len(secrets._credentials) == known:  # Otherwise a credential was met after a text that holds it.

@@ -5,6 +5,7 @@ import io
 import pytest
 
 import obsdk
+from support.logs import DEMO
 
 
 def trace_of(fill, *analyses):
@@ -140,3 +141,20 @@ def test_the_root_cause_is_the_innermost_exception_and_not_a_suppressed_one():
         None,
         None,
     ]
+
+
+def test_an_applications_findings_need_no_call_of_analyze():
+    (app,) = obsdk.load(DEMO).applications
+    assert app.findings[0].kind == "skew"
+
+
+def test_an_analysis_that_reaches_for_the_findings_is_told_to_yield_a_cause():
+    adding = obsdk.Analysis(name="adding", run=lambda app: app.findings.append(None))
+    with pytest.raises(RuntimeError, match="yield a Cause"):
+        trace_of(empty, adding).analyze()
+
+
+def test_a_view_is_there_after_sql_has_made_a_table_of_its_own():
+    (app,) = obsdk.load(DEMO).applications
+    app.sql("create temp table own as select 1")
+    assert app.sql("select count(*) from task_attempt") == app.sql("select count(*) from span where kind = 'task'")
