@@ -58,7 +58,7 @@ def _breakable(text: str) -> str:
     """So that a setting or a path that is too long for its column breaks between its parts, and not within one."""
     if len(text) <= _LONG_TEXT:
         return escape(text)
-    return _LONG_WORD.sub(lambda word: re.sub(r"(?<=[./=_])(?=[^\W\d])", "<wbr>", word[0]), escape(text))
+    return _LONG_WORD.sub(lambda word: re.sub(r"(?<=[./=_])(?=[^\W\d]{4})", "<wbr>", word[0]), escape(text))
 
 
 def _cell(value: Any, column: Column) -> str:
