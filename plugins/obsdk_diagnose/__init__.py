@@ -26,17 +26,21 @@ def what_if(
     faster: Mapping[str, float] | None = None,
     fixes: Iterable[int] = (),
     parallelism: Mapping[str, int] | None = None,
+    application: str | None = None,
 ) -> Prediction | StreamPrediction:
     """Predict a run on that many cores, or with each stage in `faster` (by its id) that many times as fast.
 
     `fixes` has the ranks, from 1, of findings to cure. For a stream, `parallelism` gives operators so many instances;
     it and `faster` take an id, or a part of a name that only one operator has. All the changes apply together.
+    Where a trace has several, `application` is the id or the name of one.
     """
+    from obsdk_diagnose import _choice
     from obsdk_diagnose._what_if import predict
 
-    if isinstance(run, obsdk.Trace) and len(running := [a for a in run.applications if a.scaler]) == 1:
-        run = running[0]  # A cluster lists the jobs that have ended too.
-    return predict(_one_application(run), cores, faster or {}, sorted(set(fixes)), parallelism or {})
+    if isinstance(run, obsdk.Trace):
+        run = _choice.only(_choice.running_first(_choice.called(run, application)), "what-if predicts")
+    run.analyze()
+    return predict(run, cores, faster or {}, sorted(set(fixes)), parallelism or {})
 
 
 def scale(
@@ -50,7 +54,7 @@ def scale(
     application: str | None = None,
     on_progress: Callable[[str], object] = lambda _: None,
 ) -> Plan:
-    """Size each stream of a source, or the one `application`, for its input or for `rate` source records a second.
+    """Size each stream of a source, or the `application` of that id or name, for its input or for `rate` a second.
 
     `apply` rescales the job, measures it again, and goes back if it is no better. It takes minutes, and needs a source
     that can be loaded again: a location, or a function that loads it. Raises `obsdk.InputError` if the job cannot be

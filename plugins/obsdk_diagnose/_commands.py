@@ -10,6 +10,7 @@ import obsdk
 import obsdk_diagnose
 
 _DEFAULT_REGRESSION = "regression>10%"
+_application = click.option("--application", metavar="ID", help="Which of the source's jobs, by its id or name.")
 
 
 @click.command("what-if")
@@ -18,6 +19,7 @@ _DEFAULT_REGRESSION = "regression>10%"
 @click.option("--faster", multiple=True, metavar="STAGE=FACTOR", help="Make a stage's tasks that many times as fast.")
 @click.option("--fix", "fixes", multiple=True, type=click.IntRange(1), metavar="RANK", help="Cure that finding.")
 @click.option("--parallelism", multiple=True, metavar="OPERATOR=N", help="Give a stream's operator N instances.")
+@_application
 @click.option("--json", "as_json", is_flag=True, help="Print the prediction as JSON.")
 @obsdk.source_options
 def what_if(
@@ -26,6 +28,7 @@ def what_if(
     faster: tuple[str, ...],
     fixes: tuple[int, ...],
     parallelism: tuple[str, ...],
+    application: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -37,7 +40,9 @@ def what_if(
     """
     factors, sizes = dict(map(_factor, faster)), dict(map(_size, parallelism))
     trace = obsdk.load_for_command(sources, **options)
-    prediction = obsdk_diagnose.what_if(trace, cores=cores, faster=factors, fixes=fixes, parallelism=sizes)
+    prediction = obsdk_diagnose.what_if(
+        trace, cores=cores, faster=factors, fixes=fixes, parallelism=sizes, application=application
+    )
     click.echo(prediction.model_dump_json() if as_json else str(prediction))
 
 
@@ -49,6 +54,7 @@ def what_if(
 @click.option("--apply", is_flag=True, help="Rescale the job, measure it, and go back if it is no better.")
 @click.option("--min-parallelism", type=click.IntRange(1), default=1, metavar="N", help="Shrink no operator below N.")
 @click.option("--max-parallelism", type=click.IntRange(1), metavar="N", help="Grow no operator above N.")
+@_application
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON.")
 @obsdk.source_options
 def scale(
@@ -57,6 +63,7 @@ def scale(
     apply: bool,
     min_parallelism: int,
     max_parallelism: int | None,
+    application: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -70,6 +77,7 @@ def scale(
         apply=apply,
         min_parallelism=min_parallelism,
         max_parallelism=max_parallelism,
+        application=application,
         on_progress=lambda text: click.echo(obsdk.printable(f"obsdk: {text}"), err=True),
     )
     click.echo(plan.model_dump_json() if as_json else str(plan))

@@ -11,7 +11,7 @@ import obsdk_diagnose
 import support
 from obsdk_online._autoscaler import Autoscaler
 from obsdk_online._loads import Loads
-from support import streams
+from support import storm, streams
 from support.streams import Step, sustains
 from support.tables import T0
 
@@ -126,6 +126,18 @@ def test_what_if_takes_parallelism_fixes_and_speed():
     for name, message in (("s", "fits 2 operators"), ("sink", "there are source, slow map")):
         with pytest.raises(obsdk.InputError, match=message):
             obsdk_diagnose.what_if(trace, parallelism={name: 2})
+
+
+@pytest.mark.slow
+def test_one_topology_of_several_is_chosen_by_its_name_or_id():
+    with obsdk.load(storm.RECORDINGS / "local" / "capture") as trace:
+        (slow,) = [app for app in trace.applications if app.name == "slow"]
+        for wanted in ("slow", slow.id):
+            assert obsdk_diagnose.what_if(trace, parallelism={"Slow": 4}, application=wanted).id == slow.id
+            assert [plan.id for plan in obsdk_diagnose.scale(trace, application=wanted).applications] == [slow.id]
+        for wanted, message in ((None, "has 7; choose with --application"), ("slwo", "no application is called")):
+            with pytest.raises(obsdk.InputError, match=rf"{message}.*{slow.id} \(slow\)"):
+                obsdk_diagnose.what_if(trace, application=wanted)
 
 
 @pytest.mark.slow

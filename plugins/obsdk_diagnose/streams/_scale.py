@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import obsdk
+from obsdk_diagnose import _choice
 from obsdk_diagnose.streams._model import BUSY, Model
 from obsdk_diagnose.streams._plan import JobPlan, Plan, Step, model_for, plans, spelt
 from obsdk_diagnose.streams._readings import Flags
@@ -30,20 +31,14 @@ class Scaling:
     tell: Callable[[str], object]
 
     def run(self, apply: bool, wanted: str | None) -> Plan:
-        apps = [app for app in self.load().applications if wanted in (None, _name(app))]
+        apps = _choice.called(self.load(), wanted)
         for app in apps:
             app.analyze()
-        streams = [app for app in apps if app.has("stream_reading")]
-        streams = [app for app in streams if not app.ended] or streams or apps[:1]
-        if not streams:
-            raise obsdk.InputError(f"the source no longer has {wanted}")
-        if not apply:
-            models = [(app, model_for(app)) for app in streams]
-            return Plan(applications=[plan for app, model in models for plan in plans(app, model, self._size(model))])
-        if len(streams) > 1:
-            ids = ", ".join(app.id for app in streams[:5])
-            raise obsdk.InputError(f"--apply changes one job, and the source has {len(streams)} ({ids}); give one's")
-        return Plan(applications=self._apply(streams[0]))
+        streams = _choice.running_first([app for app in apps if app.has("stream_reading")]) or apps[:1]
+        if apply:
+            return Plan(applications=self._apply(_choice.only(streams, "--apply changes")))
+        models = [(app, model_for(app)) for app in streams]
+        return Plan(applications=[plan for app, model in models for plan in plans(app, model, self._size(model))])
 
     def _size(self, model: Model, *, afresh: bool = False) -> Sizing:
         sizing = size(model, self.rate, self.least, self.most, afresh=afresh)
@@ -161,11 +156,6 @@ def _is_lopsided(model: Model) -> Flags:
     load, graph = model.load, model.graph
     is_even = np.isin(graph.routing, "even") & ~graph.is_source
     return np.asarray(is_even & model.is_full & (load.work < BUSY * load.busy * model.now))
-
-
-def _name(app: obsdk.Application) -> str:
-    """As `watch` calls it."""
-    return "_".join(filter(None, (app.id, app.attempt)))
 
 
 def _unsettled(model: Model, settle_s: float) -> str | None:
