@@ -134,6 +134,12 @@ def test_headroom_and_catching_up_together_cost_at_most_a_fifth(arriving, least)
     assert sized(again)["slow"] == [needed, None]
 
 
+@pytest.mark.parametrize("least", [5, 6, 7, 10, 20])
+def test_a_cost_that_is_measured_a_little_high_adds_no_headroom_beyond_a_fifth(least):
+    needed, _ = sized(running([SOURCE, slow(cost_s=0.0104)], 99 * least))["slow"]
+    assert least <= needed <= 1.2 * least
+
+
 def test_headroom_adds_no_instance_that_leaves_the_fullest_as_full():
     assert sized(running([Step("group", 0.01, routing="partitions", most=12)], 530))["group"] == [6, None]
 
@@ -142,6 +148,16 @@ def test_an_idle_job_gets_a_smaller_plan_and_no_finding():
     app = running([SOURCE, slow(instances=16)], 200)
     assert (sized(app)["slow"], app.findings) == ([3, None], [])
     assert {"backpressure", "lag", "skew"} <= set(app.checked)
+
+
+def test_a_job_that_gets_no_records_needs_one_instance():
+    def write(app):
+        app.add("stream_operator", id="map", name="map", parallelism=4)
+        figures = {"records_in": 0, "busy_ns": 10**7, "backlog": 0, "backlog_growth": 0}
+        app.add("stream_reading", operator_id="map", start_ns=T0, end_ns=T0 + 10**10, **figures)
+
+    (plan,) = obsdk_diagnose.scale(trace(write)).applications
+    assert plan.changes == {"map": 1} and "No records came" in str(plan)
 
 
 def test_a_held_back_source_without_a_backlog_is_a_guess_and_says_so():

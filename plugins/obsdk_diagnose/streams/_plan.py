@@ -267,7 +267,7 @@ def _caveats(app: obsdk.Application, model: Model, change: Change, inputs: Float
         guess = " and the job is full. A plan is then a step towards it" * bool(model.is_full[here].any())
         yield (
             f"The input's rate is unknown, as {unknown} shows no backlog{guess}; "
-            "give `obsdk scale` the --rate if you know it."
+            "measure it where the records wait, as `obsdk scale kafka://BROKER` does for a group, and give the --rate."
         )
     elif not model.weight[flows].any():
         yield "No records came while it was measured, so their cost is unknown."

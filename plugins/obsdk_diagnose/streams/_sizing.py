@@ -12,13 +12,14 @@ Limit = Literal["skew", "partitions", "external", "host"]
 
 # Shares of an operator's capacity. It is left alone between `_WASTEFUL` and 1, so a steady load changes nothing.
 _BARELY, ROOMY, _SHRUNK, _WASTEFUL = 0.97, 0.85, 0.8, 0.6
-_MOST_SPARE = 1.2
-"""Headroom may cost this many times the fewest instances that keep up with the input."""
+_MOST_SPARE, _CHEAPER = 1.2, 0.95
+"""Headroom may cost this many times the fewest instances that keep up, were records this much cheaper than measured."""
 _LEAST_STEP, _FREE_STEP, _MOST_STEP = 1.25, 2, 10
 """Where the input's rate is unknown: the least growth, that of a source which is never held back, and the most."""
 _MOST_FOR_BACKLOG = 4
 _WORTH_GROWING = 1.15
 _CAUGHT_UP_S = 5
+_AT_REST = 0.1
 
 
 class Sizing(NamedTuple):
@@ -58,7 +59,8 @@ def size(
     # Headroom also works off the backlog, so the two are not added. The margin keeps noise from asking for more.
     fewest, steady = _fewest(model, aim, useful), np.fmin(inputs[flow], aim)
     # Where units are dealt out whole, the most that headroom may cost can bring no more than fewer instances do.
-    affordable = model.in_source_records(model.capacity(np.floor(_fewest(model, steady, useful) * _MOST_SPARE)))
+    spared = np.floor(_fewest(model, steady * _CHEAPER, useful) * _MOST_SPARE)
+    affordable = model.in_source_records(model.capacity(spared))
     roomy = _fewest(model, np.minimum(steady / ROOMY, affordable * _BARELY), useful)
     safe = _fewest(model, np.maximum(aim, pressing[flow] / _BARELY), useful)
     grown = np.where((reachable < target)[flow], fewest, np.maximum(safe, roomy))
@@ -68,9 +70,11 @@ def size(
 
     # A flow that is catching up is left to it, but one that changes anyway gets all of its changes at once.
     has_lag = model.any_in_flow(graph.is_source & (model.lag_s > _CAUGHT_UP_S)) & ~falls_short
-    can_shrink = ~np.isnan(inputs) & (target > 0) & (reachable >= target) & ~(has_lag & (rate is None))
+    # With no records there is no cost to go by, but instances that are seen to rest are not needed.
+    rests = (target == 0) & ~model.any_in_flow(~(model.load.busy < _AT_REST))
+    can_shrink = ~np.isnan(inputs) & ((target > 0) | rests) & (reachable >= target) & ~(has_lag & (rate is None))
     wasteful = (now > _MOST_SPARE * fewest) & (grown < now) if afresh else aim < _WASTEFUL * bounds
-    wasteful &= can_shrink[flow] & ~np.isnan(model.load.peak) & (graph.routing != "fixed")
+    wasteful &= can_shrink[flow] & (rests[flow] | ~np.isnan(model.load.peak)) & (graph.routing != "fixed")
     shrunk = grown if afresh else _fewest(model, aim / _SHRUNK, now)
     needed = np.where(wasteful, np.minimum(np.maximum(shrunk, np.maximum(graph.least, least)), now), needed)
 
