@@ -118,6 +118,7 @@ def _warn(message: str) -> None:
 def _autoscaler(source: str, options: dict[str, Any], tell: Callable[[obsdk.OtlpSpan], object]) -> Autoscaler | None:
     from obsdk_online._autoscaler import Autoscaler
     from obsdk_online._cuts import nanoseconds
+    from obsdk_online._watch import TOPIC
 
     wanted, least, most, after = map(options.pop, ("scale", "min_parallelism", "max_parallelism", "shrink_after"))
     if not wanted:
@@ -128,6 +129,8 @@ def _autoscaler(source: str, options: dict[str, Any], tell: Callable[[obsdk.Otlp
         raise click.UsageError("--scale needs bounds: give --max-parallelism, at or above any --min-parallelism")
     if options["once"]:
         raise click.UsageError("--scale goes on for as long as the job does; for one step, use `obsdk scale --apply`")
+    if TOPIC.match(source):
+        raise click.UsageError("--scale has to measure and change the job: give its own location, not a topic")
     return Autoscaler(source, least or 1, most, nanoseconds(after or "5m", "--shrink-after") / 1e9, tell)
 
 

@@ -7,6 +7,7 @@ import hashlib
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ import msgspec
 import obsdk
 from obsdk_online._activity_log import parse
 from obsdk_online._feed import POLL_S, open_updates
+from obsdk_online._loads import Shape, is_well_typed
 from obsdk_online._progress import END_OF_INPUT, Events, drain
 from obsdk_online._streams import Settings, Streams
 
@@ -27,7 +29,7 @@ except ImportError:
     raise obsdk.MissingExtraError("a kafka:// address", "kafka") from None
 
 _HEADER = "obsdk"
-_MESSAGE_BYTES = 500_000
+_MESSAGE_BYTES, _MESSAGE_ROWS = 500_000, 200
 _TIMEOUT_S = 30
 _ABANDONED_S = 600
 _MOST_MARKS = 120
@@ -79,13 +81,21 @@ def publish(source: str | os.PathLike[str], topic: str, *, once: bool = False, p
     with open_updates(source, once=once, resume=None, plugins=plugins) as updates:
         producer = _connect(kafka.Producer, address, defaults, fixed)
         last_promise = None
+        shapes: defaultdict[str, Shape] = defaultdict(Shape)
         for update in updates:
+            if update.stream:  # A watcher can start at any offset, and readings mean nothing without their graph.
+                shapes[update.application].add(update.stream)
+                shape = shapes[update.application].tables()
+                update.stream = shape | {table: rows for table, rows in update.stream.items() if table not in shape}
             promise = (update.application, update.complete_ns)
-            news = update.activities or update.episodes or update.gaps or update.ended
+            news = update.activities or update.stream or update.episodes or update.gaps or update.ended
             if update.application and (news or (update.complete_ns is not None and promise != last_promise)):
                 for value, header in _messages(update):
                     _produce(producer, address.topic, update.application, value, header)
-                count, last_promise = count + len(update.activities), promise
+                count += len(update.activities) or len(update.stream.get("stream_reading", ()))
+                last_promise = promise
+            if update.ended:
+                shapes.pop(update.application, None)
             producer.poll(0)
             if failures:
                 break
@@ -109,6 +119,10 @@ def _messages(update: obsdk.Update) -> Iterator[tuple[bytes, bytes]]:
     rest = msgspec.structs.replace(update, activities=(), stream={}, position=None, caught_up=False)
     # Until the last part is in, no window may close on the strength of the earlier ones.
     holding = obsdk.Update(application=update.application, complete_ns=-(2**62))
+    for table, rows in update.stream.items():
+        for first in range(0, len(rows), _MESSAGE_ROWS):
+            part = {table: rows[first : first + _MESSAGE_ROWS]}
+            yield b"", msgspec.json.encode(msgspec.structs.replace(holding, stream=part))
     lines = msgspec.json.Encoder().encode_lines(update.activities)
     while len(lines) > _MESSAGE_BYTES:
         cut = lines.index(b"\n", _MESSAGE_BYTES - 1) + 1
@@ -122,6 +136,8 @@ def _update(message: Any, name: str) -> obsdk.Update:
     activities, gaps = parse(message.value() or b"", place, 1)
     try:
         update = msgspec.json.decode(dict(message.headers() or ())[_HEADER], type=obsdk.Update)
+        if not is_well_typed(update.stream):
+            raise TypeError("a stream's row has a value of the wrong type")
     except KeyError:
         update = obsdk.Update(application="")
     except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:

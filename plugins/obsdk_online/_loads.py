@@ -1,6 +1,5 @@
 """The last rows of a watched stream's tables, and what the model of a stream makes of them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,8 +7,13 @@ import obsdk
 import obsdk_diagnose
 
 _Row = Mapping[str, Any]
+Tables = Mapping[str, Sequence[_Row]]
 _KEYS = {"stream_operator": ("id",), "edge": ("from_id", "to_id"), "stream_partition": ("operator_id", "partition")}
 _TIMED = ("stream_reading", "stream_host")
+_TEXT = {
+    *("id", "key", "name", "routing", "understated", "from_id", "to_id", "kind"),
+    *("operator_id", "instance", "process_id", "backlog_at", "partition", "host"),
+}
 _KEPT_NS = 90 * 10**9
 _FORGOTTEN_NS = 600 * 10**9
 """An operator with no reading for this long is gone."""
@@ -27,19 +31,38 @@ _GAUGES = {
 }
 
 
+class Shape:
+    """A stream's operators, edges and partitions, as they last were."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, dict[tuple[Any, ...], _Row]] = {table: {} for table in _KEYS}
+
+    def add(self, tables: Tables) -> None:
+        for table, known in self._rows.items():
+            for row in tables.get(table, ()):
+                key = tuple(map(row.get, _KEYS[table]))
+                known[key] = {**known.get(key, {}), **row}
+
+    def tables(self) -> dict[str, list[_Row]]:
+        return {table: list(rows.values()) for table, rows in self._rows.items()}
+
+
+def is_well_typed(tables: Tables) -> bool:
+    """For rows that came from outside."""
+    cells = (cell for rows in tables.values() for row in rows for cell in row.items())
+    return all(value is None or isinstance(value, str if name in _TEXT else int | float) for name, value in cells)
+
+
 class Loads:
     def __init__(self) -> None:
-        self._keyed: dict[str, dict[tuple[Any, ...], _Row]] = defaultdict(dict)
-        self._timed: dict[str, list[_Row]] = defaultdict(list)
+        self._shape = Shape()
+        self._timed: dict[str, list[_Row]] = {table: [] for table in _TIMED}
         self._before_futile: list[_Row] = []
 
-    def add(self, tables: Mapping[str, Sequence[_Row]]) -> None:
-        for table, rows in tables.items():
-            if table in _TIMED:
-                self._timed[table] += (row for row in rows if row.get("start_ns") and row.get("end_ns"))
-            for row in rows if table in _KEYS else ():
-                key = tuple(map(row.get, _KEYS[table]))
-                self._keyed[table][key] = {**self._keyed[table].get(key, {}), **row}
+    def add(self, tables: Tables) -> None:
+        self._shape.add(tables)
+        for table, rows in self._timed.items():
+            rows += (row for row in tables.get(table, ()) if row.get("start_ns") and row.get("end_ns"))
 
     def at(self, end_ns: int) -> list[obsdk.Window.Operator]:
         """For the window that ends then. Rows that no later one needs are let go."""
@@ -54,8 +77,7 @@ class Loads:
         young = set(map(id, readings))
         kept = (row for row in self._before_futile if row["operator_id"] in sizes and id(row) not in young)
         readings += (row for row in kept if end_ns - row["end_ns"] < _FUTILE_NS)
-        tables |= {table: list(rows.values()) for table, rows in self._keyed.items()}
-        operators = obsdk_diagnose.operator_loads(tables)
+        operators = obsdk_diagnose.operator_loads(tables | self._shape.tables())
         is_futile = any(operator.limit == "external" for operator in operators)
         self._before_futile = [r for r in readings if is_futile and r.get("parallelism") != sizes[r["operator_id"]]]
         return operators

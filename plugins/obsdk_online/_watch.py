@@ -19,7 +19,7 @@ from obsdk_online._streams import Settings, Streams
 if TYPE_CHECKING:
     from obsdk_online._otlp import WindowExporter
 
-_TOPIC = re.compile(r"kafka://[^/?]*/[^?]")
+TOPIC = re.compile(r"kafka://[^/?]*/[^?]")
 """Without a topic, the address is that of a cluster whose groups are watched."""
 
 
@@ -56,7 +56,7 @@ def watch(
         obsdk.Pattern.installed(plugins),
     )
     cut = _describe(window, slide)
-    if isinstance(source, str) and _TOPIC.match(source):
+    if isinstance(source, str) and TOPIC.match(source):
         from obsdk_online._kafka import consume
 
         if state is not None:

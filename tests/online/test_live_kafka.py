@@ -1,7 +1,6 @@
 """Watchers that share a topic on a real broker."""
 
 import json
-from dataclasses import replace
 from operator import itemgetter
 
 import confluent_kafka as client
@@ -107,7 +106,17 @@ def test_a_spark_log_gives_the_same_micro_batches_through_kafka(broker):
     assert publish(log, f"kafka://{broker}/spark", once=True) > 0
     through = list(watch(f"kafka://{broker}/spark?group.id=spark", "micro-batch", once=True))
     assert through
-    assert through == [replace(window, operators=[]) for window in watch(log, "micro-batch", once=True)]
+    assert through == list(watch(log, "micro-batch", once=True))
+
+
+def test_a_row_of_the_wrong_type_is_counted_and_left_out(broker):
+    create(broker, "foreign", 1)
+    header = {"application": "", "stream": {"stream_reading": [{"start_ns": 1, "end_ns": "soon"}]}}
+    producer = client.Producer({"bootstrap.servers": broker})
+    producer.produce("foreign", activities.text(activities.rounds(2)), "job", headers={"obsdk": json.dumps(header)})
+    assert producer.flush(300) == 0
+    (window,) = watch(f"kafka://{broker}/foreign?group.id=foreign", "1s", once=True)
+    assert [gap.code for gap in window.gaps] == ["bad_line"]
 
 
 def test_a_wrong_topic_or_setting_is_explained(broker):
@@ -123,6 +132,6 @@ def test_a_capture_directory_gives_the_same_windows_through_kafka(broker):
     capture, topic = storm.RECORDINGS / "local" / "capture", f"kafka://{broker}/captures"
     assert support.cli("publish", capture, topic).stdout.endswith(" records published\n")
     through = {window.id: window for window in watch(f"{topic}?group.id=captures", "10s", once=True)}
-    # A stream's rates and capacities are not published.
-    assert through == {window.id: replace(window, operators=[]) for window in watch(capture, "10s", once=True)}
+    assert through == {window.id: window for window in watch(capture, "10s", once=True)}
+    assert any(operator.capacity_per_s for window in through.values() for operator in window.operators)
     assert {window.application.partition("-")[0] for window in through.values()} == set(storm.VARIANTS)
