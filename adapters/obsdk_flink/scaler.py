@@ -41,6 +41,7 @@ class Scaler:
             self._refuse(f"Flink gives no resource requirements ({_reason(status, answer)}): {remedy}")
         interval_s = self._checkpoint_interval_s()
         self._check_slots(job, wanted)
+        self._check_beam_splits(job, wanted)
         bounds = {id: before.get(id, {}).get("parallelism", {}).get("lowerBound", 1) for id in wanted}
         changed = {id: {"parallelism": {"lowerBound": min(bounds[id], n), "upperBound": n}} for id, n in wanted.items()}
         # Flink takes the requirements of all vertices at once, or none.
@@ -89,6 +90,19 @@ class Scaler:
         if needed > (room := held + sum(manager.free_slots for manager in cluster.task_managers(self._server))):
             remedy = f"add TaskManagers, or give --max-parallelism {room}"
             self._refuse(f"the plan takes {needed} slots and the cluster has {room} for this job; {remedy}")
+
+    def _check_beam_splits(self, job: rest.JobDetails, wanted: Mapping[str, int]) -> None:
+        """Beam splits a source once, for its maximum parallelism if it has one, and else for its first."""
+        if not (config := self._server.get(f"{self._path}/config", rest.JobConfig)):
+            return
+        options, splits = config.execution_config.user_config, config.execution_config.job_parallelism
+        sizes = [wanted.get(node.id, 0) for node in job.plan.nodes if not node.inputs] if job.plan else []
+        is_beam = "org.apache.beam." in options.get("runner", "")
+        if is_beam and options.get("maxParallelism") == "-1" and 0 < splits < (most := max(sizes, default=0)):
+            self._refuse(
+                f"Beam split its source for {obsdk.counted(splits, 'subtask')}, and more would get no records; run it "
+                f"anew with --parallelism={most}, and with a larger --maxParallelism so that it can grow in place"
+            )
 
     def _runs_with(self, wanted: Mapping[str, int], patience_s: float) -> bool:
         deadline = time.monotonic() + patience_s

@@ -110,6 +110,13 @@ def test_failures_that_share_a_restart_keep_their_cause_and_forgotten_ones_are_a
     assert rows[:1] == [{"stack_trace": None if forgotten else own["stacktrace"]}]
 
 
+def test_the_time_down_is_unknown_where_only_the_last_attempts_are_kept():
+    """As under the adaptive scheduler."""
+    paths = {path: body for path, body in responses("restart").items() if "/attempts/" not in path}
+    (finding,) = report_of(archive(paths)).findings
+    assert (finding.details["restarts"], finding.details["down_s"]) == (3, None)
+
+
 @pytest.mark.parametrize("version", ["1.14.6", "3.0.0"])
 def test_an_unknown_version_is_a_gap(version):
     report = report_of(edited("healthy", "flink-dist-2.3.0", f"flink-dist-{version}"))

@@ -91,6 +91,62 @@ def test_a_backlog_is_dated_by_the_collection_that_it_came_from():
     assert gauges.added_to(totals, {"idle": 2500, "pending": 40}) == totals._replace(pending=40)
 
 
+def source_with(name, before, after, monkeypatch):
+    """The backlog, its growth and the most subtasks of a source that reports these gauges, and 10 s later those."""
+
+    def answer(seconds, gauges):
+        for path, body in still_running(seconds).items():
+            details = json.loads(body.replace(f'"name": "{source["name"]}"', f'"name": "{name}"'))
+            for subtask in details["subtasks"] if path.split("/")[-2] == "vertices" else ():
+                subtask["metrics"]["accumulated-busy-time"] += 1000 * (seconds - 3)
+            paths[path] = json.dumps(details)
+        own = {f"Source__In.{gauge}": value for gauge, value in gauges.items()}
+        paths[f"{vertex}/subtasks/metrics"] = json.dumps([{"id": id} for id in own])
+        paths[f"{vertex}/metrics"] = json.dumps([{"id": f"0.{id}", "value": str(n)} for id, n in own.items()])
+
+    paths = still_running(3)
+    (job,) = [json.loads(body) for path, body in paths.items() if re.fullmatch(r"/jobs/\w{32}", path)]
+    source = job["vertices"][0]
+    vertex = f"/jobs/{job['jid']}/vertices/{source['id']}"
+    answer(3, before)
+    monkeypatch.setattr("obsdk_flink.read.server.Sampler.sample_for", lambda *_: answer(13, after))
+    with serving(paths) as url:
+        (app,) = obsdk.load(url).applications
+    return app.sql(
+        """select backlog, backlog_growth, max_parallelism from stream_reading join stream_operator on id = operator_id
+           where key = ? and instance = '1' order by end_ns desc limit 1""",
+        source["id"],
+    )[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "counts", "records"),
+    [
+        ("Source: In/Read(UnboundedCountingSource)", {}, (1000, 500)),
+        ("Source: In/Read(KafkaUnboundedSource)", {"source_bytes_read": 4000, "source_elements_read": 100}, (200, 100)),
+        ("Source: In/Read(Other)", {}, (None, None)),
+    ],
+)
+def test_beams_backlog_counts_where_an_elements_size_is_known(no_waiting, monkeypatch, name, counts, records):
+    assert (
+        source_with(name, {"pendingBytes": 4000} | counts, {"pendingBytes": 8000} | counts, monkeypatch)[:2] == records
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fetches", "growth"), [(2, None), (200, 300)])
+def test_a_kafka_source_has_its_partitions_and_a_backlog_that_is_current_only_while_it_fetches(
+    no_waiting, monkeypatch, fetches, growth
+):
+    offsets = {f"KafkaSourceReader.topic.orders.partition.{number}.currentOffset": 5 for number in range(3)}
+    before, after = (
+        offsets | {"pendingRecords": pending, "KafkaSourceReader.KafkaConsumer.fetch-total": total}
+        for pending, total in ((700, 50), (1000, 50 + fetches))
+    )
+    assert source_with("Source: In", before, after, monkeypatch) == (1000, growth, 3)
+
+
 def test_a_good_hour_does_not_hide_a_bad_minute(monkeypatch):
     def a_minute_passes(*_):
         (job,) = [json.loads(body) for path, body in paths.items() if re.fullmatch(r"/jobs/\w{32}", path)]
@@ -109,6 +165,24 @@ def test_a_good_hour_does_not_hide_a_bad_minute(monkeypatch):
         report = report_of(url)
     assert [(f.kind, f.stage_name) for f in report.findings] == [("backpressure", "Step")]
     assert "backpressure" not in report.checked
+
+
+@pytest.mark.slow
+def test_a_job_that_restarts_between_its_readings_is_read_once_more(no_waiting, monkeypatch):
+    def time_passes(*_):
+        seconds = next(later)
+        for path, body in still_running(seconds).items():
+            details = json.loads(body)
+            for subtask in details["subtasks"] if path.split("/")[-2] == "vertices" else ():
+                subtask["attempt"] = 1
+                subtask["metrics"]["accumulated-idle-time"] += 1000 * (seconds - 3)
+            paths[path] = json.dumps(details)
+
+    paths, later = still_running(3), iter([13, 23])
+    monkeypatch.setattr("obsdk_flink.read.server.Sampler.sample_for", time_passes)
+    with serving(paths) as url:
+        (app,) = obsdk.load(url).applications
+    assert app.sql("select min(end_ns - start_ns) / 1e9 from stream_reading") == [(10,)]
 
 
 def test_an_unreachable_server_is_an_error():

@@ -105,7 +105,7 @@ def restarts(app: obsdk.Application) -> Iterator[Restarts | Looked]:
     ((cause, count),) = Counter(row[0] for row in rows).most_common(1)
     _, stage, task, *_ = next(row for row in rows if row[0] == cause)
     # Warnings tell when a subtask failed, and not when it ran again.
-    timed = "warnings_only" not in gaps
+    timed = "warnings_only" not in gaps and not ("attempts_dropped" in gaps and (attempts or 0) > 1)
     total = len(rows) if whole else max(len(rows), attempts or 0)
     lost = obsdk.Intervals.of((min(since, start), end) for *_, start, end, since in rows).ns / 1e9
     checkpoints = app.sql("select 1 from span where kind = 'checkpoint' and status = 'succeeded' limit 1")

@@ -86,10 +86,15 @@ def _resize(cause: kinds.TooFewTasks | kinds.TinyTasks, app: obsdk.Application) 
 def _overloaded(cause: kinds.Overloaded, app: obsdk.Application) -> Iterator[Fix]:
     is_beam = bool(app.sql(_NAMED_BY_BEAM))
     if wider := cause.widen():
-        beam = f"; in Beam, run with --parallelism={max(cause.plan.values())}" * is_beam
-        yield replace(wider, text=wider.text + ", if the source has that many partitions" * (not cause.input) + beam)
+        text = wider.text
+        if not cause.input and cause.routing != "partitions":
+            text += "; the source needs that many partitions"
+        if is_beam:
+            text += f"; in Beam, run with --parallelism={max(cause.plan.values())}"
+            text += " and from no savepoint, unless it first ran with --maxParallelism" * (not cause.input)
+        yield replace(wider, text=text)
     if cause.input is None and len(app.rows("span", "id", parent_id=[cause.span_id or ""], kind=["operator"])) > 1:
-        spread = "Redistribute.arbitrarily()" if is_beam else "rebalance()"
+        spread = "Reshuffle.viaRandomKey()" if is_beam else "rebalance()"
         text = f"put {spread} after the source, if the records' order does not matter, so that the other operators "
         yield Fix(f"{text}scale, and are measured, apart from it", changes_code=True)
     if cause.limit == "partitions" and cause.routing == "keyed":

@@ -19,6 +19,8 @@ class Vertex:
     max_parallelism: int | None = None
     operators: list[str] = field(default_factory=list)
     inputs: list[rest.PlanInput] | None = None
+    partitions: int | None = None
+    """A Kafka source's."""
     sharing_group: str | None = None
     room: int | None = None
     """The most subtasks that the cluster has slots for."""
@@ -53,6 +55,8 @@ class Totals(NamedTuple):
     """What a source has read from outside."""
     pending: float | None = None
     watermark: float | None = None
+    fetches: float | None = None
+    """A Kafka source's, which learns of its backlog only with each."""
 
     @classmethod
     def of(cls, time_ns: int, c: Counters) -> "Totals":

@@ -124,6 +124,15 @@ class Setting(Struct):
     value: str | None = None
 
 
+class ExecutionConfig(Struct, rename="kebab"):
+    job_parallelism: int = -1
+    user_config: dict[str, str] = {}
+
+
+class JobConfig(Struct, rename="kebab"):
+    execution_config: ExecutionConfig
+
+
 class Environment(Struct):
     classpath: list[str] = []
 

@@ -89,8 +89,9 @@ class Servers(obsdk.SourceReader):
         times = {id: a.measured_ns or now for id, a in running.items() if a.counters.idle_ms is not None}
         if not any(time_ns >= fresh_ns[id] for id, time_ns in times.items()):
             return
+        latest = _totals(server, job)
         streams.add_graph(app, job)
-        for id, totals in _totals(server, job).items():
+        for id, totals in latest.items():
             attempt, before = running[id], last.get(id)
             if id in times and any(totals[1:4]) and totals.time_ns >= fresh_ns[id]:
                 rates.announce_task(app, attempt, (before or totals).time_ns)
@@ -111,6 +112,8 @@ def _read_jobs(loader: obsdk.Loader, server: Server) -> None:
         raise obsdk.InputError(f"{server.name}: the server knows {which}; one that ended may be on the history server")
     histories = [_settled(server, id, jobs.get(id)) for id in ([wanted] if wanted else jobs)]
     histories, machines = _measured_again(server, histories)
+    if any(map(_has_restarted, (history.job for history in histories))) and not server.fault:
+        histories, machines = _measured_again(server, histories)
     for history in histories:
         job, id = history.finish(), history.job.id
         # A history server may be of another version than the cluster that ran the job.
@@ -130,6 +133,11 @@ def _read_jobs(loader: obsdk.Loader, server: Server) -> None:
 
 def _is_live(job: Job) -> bool:
     return bool(job.streaming) and any(a.state == "RUNNING" and a.totals for a in job.attempts)
+
+
+def _has_restarted(job: Job) -> bool:
+    """Between its two readings, so that it has only one."""
+    return _is_live(job) and any(a.state == "RUNNING" and a.number and len(a.totals) < 2 for a in job.attempts)
 
 
 def _settled(server: Server, id: str, listed: rest.JobDetails | None, after_ns: int = 0) -> History:
@@ -162,14 +170,14 @@ def _measured_again(server: Server, first: list[History]) -> tuple[list[History]
     if not (live := [history.job for history in first if _is_live(history.job)]):
         return first, None
     machines, sampler = cluster.Machines(server, live), Sampler(server, live)
-    measured = {job.id: max(a.totals[0].time_ns for a in job.attempts if a.totals) for job in live}
+    measured = {job.id: max(a.totals[-1].time_ns for a in job.attempts if a.totals) for job in live}
     age_s = ((live[-1].seen_ns or 0) - measured[live[-1].id]) / 1e9
     sampler.sample_for(min(max(_APART_S - age_s, _APART_S / 3), _APART_S), machines.small_heaps)
     second = []
     for history in first:
         if (job := history.job).id in measured:
             again = _settled(server, job.id, None, measured[job.id] + _INTERVAL_NS)
-            earlier = {attempt.id: attempt.totals for attempt in job.attempts}
+            earlier = {attempt.id: attempt.totals[-1:] for attempt in job.attempts}
             for attempt in again.job.attempts:
                 attempt.totals[:0] = earlier.get(attempt.id, ()) if attempt.totals else ()
             sampler.add_to(again.job)

@@ -12,6 +12,7 @@ _UNBOOKED_MS = 5000
 """A server's totals can lack this much of an unfinished idle or blocked period, which then counts as busy."""
 _HELD_BACK, _BUSY, _SATURATED, _TRIFLING = 0.1, 0.7, 0.9, 0.02
 _CHECKPOINTS_TO_TRUST = 5
+_FRESH_FETCHES = 10
 _ASYNCHRONOUS = re.compile(r"async wait operator|AsyncWait|async=\[true]")
 
 
@@ -26,7 +27,10 @@ def add_graph(app: obsdk.Application, job: Job) -> None:
             routing = "keyed" if strategies & {"HASH", "CUSTOM"} else "even"
             row |= {"routing": "broadcast" if strategies == {"BROADCAST"} else routing, "sole_consumer": is_sole}
             row |= {"max_parallelism": 1} if strategies == {"GLOBAL"} else {}
-            if 0 < readers[id] < (vertex.parallelism or 0):
+            if vertex.partitions:
+                most = min(vertex.partitions, vertex.max_parallelism or vertex.partitions)
+                row |= {"routing": "partitions", "max_parallelism": most}
+            elif 0 < readers[id] < (vertex.parallelism or 0):
                 row |= {"routing": "partitions", "max_parallelism": readers[id]}
         app.add("stream_operator", id=f"stage:{id}", key=id, name=vertex.name, room=vertex.room, **row)
 
@@ -86,11 +90,13 @@ def add_reading(app: obsdk.Application, job: Job, attempt: Attempt, before: Tota
     if not 0 < before.time_ns < now.time_ns:
         return
     vertex, length = job.vertex(attempt.vertex), (now.time_ns - before.time_ns) / MS
-    _, busy, idle, blocked, taken, emitted, read, growth, _ = (
+    _, busy, idle, blocked, taken, emitted, read, growth, _, fetches = (
         None if old is None or new is None else new - old for old, new in zip(before, now, strict=True)
     )
     if vertex.inputs == []:
         taken = read if now.read else emitted if now.records_out or len(job.vertices) > 1 else None
+    if fetches is not None and fetches < _FRESH_FETCHES and now.pending:
+        growth = None  # While it works through a fetch, its backlog seems to fall however much arrives.
     if attempt.measured_ns and attempt.state not in TERMINAL_STATES and busy is not None:
         if attempt.counters.busy_ms is None or (not before.busy and length < 2 * _UNBOOKED_MS):
             busy = None

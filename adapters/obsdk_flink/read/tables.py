@@ -235,6 +235,10 @@ def _restart(app: obsdk.Application, job: Job, failure: Failure, unmatched: dict
         same = (id for id, time in unmatched.items() if abs(time - failure.time_ns) < _SAME_FAILURE_NS)
         id = next(same, f"restart:{failure.time_ns // MS}")
         unmatched.pop(id, None)
+    end_ns = min(filter(None, (a.running_ns or a.end_ns for a in later)), default=None)
+    # The adaptive scheduler keeps only the last attempts, so when it ran again after an earlier failure is unknown.
+    if not failed and later and min(a.number for a in job.attempts) > 1:
+        end_ns = failure.time_ns
     app.add(
         "span",
         id=id,
@@ -243,7 +247,7 @@ def _restart(app: obsdk.Application, job: Job, failure: Failure, unmatched: dict
         name="restart",
         key=failed and f"task:{failed.id}",
         start_ns=failure.time_ns,
-        end_ns=min(filter(None, (a.running_ns or a.end_ns for a in later)), default=None),
+        end_ns=end_ns,
         error=root_cause(failure.stack_trace),
         stack_trace=failure.stack_trace,
     )
