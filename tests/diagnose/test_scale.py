@@ -112,6 +112,18 @@ def test_shrinking_stops_at_the_least_parallelism():
     assert job.steps[1].instances == 4
 
 
+def test_a_job_with_no_busy_time_is_refused_and_not_called_fine():
+    job = Job(450)
+
+    def load():
+        trace = job.load()
+        trace.applications[0].sql("update stream_reading set busy_ns = null")
+        return trace
+
+    with pytest.raises(obsdk.InputError, match=r"nothing was changed.*no busy time"):
+        obsdk_diagnose.scale(load, apply=True)
+
+
 def test_stale_figures_change_nothing():
     job = Job(450, age_s=600)
     with pytest.raises(obsdk.InputError, match=r"nothing was changed.*old"):

@@ -167,6 +167,29 @@ def test_a_held_back_source_without_a_backlog_is_a_guess_and_says_so():
     assert 6 <= finding.details["needed"] <= 7
 
 
+@pytest.mark.parametrize(("backlog", "kinds"), [(400, []), (4000, ["backpressure"])])
+def test_a_burst_is_no_finding_while_the_job_has_room_and_is_only_seconds_behind(backlog, kinds):
+    def write(app):
+        fill(app, [SOURCE, slow()], 120)
+        held = {"operator_id": "stage:source", "instance": "0", "records_in": 3800, "records_out": 3800}
+        held |= {"busy_ns": 10**7, "blocked_ns": 30 * 10**9, "backlog": backlog, "backlog_growth": 400}
+        half = {"operator_id": "stage:slow", "records_in": 1900, "busy_ns": 19 * 10**9}
+        for reading in (held, half | {"instance": "0"}, half | {"instance": "1"}):
+            app.add("stream_reading", start_ns=T0 + 30 * 10**9, end_ns=T0 + 65 * 10**9, **reading)
+
+    assert [finding.kind for finding in application(write).findings] == kinds
+
+
+def test_the_input_is_unknown_where_one_instances_is():
+    def write(app):
+        app.add("stream_operator", id="source", name="source", parallelism=2)
+        figures = {"start_ns": T0, "end_ns": T0 + 10**10, "records_in": 1000, "busy_ns": 10**10, "backlog": 9000}
+        for instance, growth in (("a", 500), ("b", None)):
+            app.add("stream_reading", operator_id="source", instance=instance, backlog_growth=growth, **figures)
+
+    assert obsdk_diagnose.scale(trace(write)).applications[0].input_per_s is None
+
+
 def test_unconnected_operators_are_sized_apart():
     def write(app):
         fill(app, [Step("behind", 0.01)], 250)

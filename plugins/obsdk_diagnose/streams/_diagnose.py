@@ -20,7 +20,7 @@ _SHORTEST_S = 2
 _STALLED_S = 5
 _BLOCKED = 0.5
 _UNEVEN = 2
-_BEHIND_S = 2
+_BEHIND_S, _BURST_S = 2, 10
 _MOST_FINDINGS, _MOST_IN_A_FLOW = 20, 3
 
 
@@ -54,12 +54,17 @@ class _Diagnosis:
         lagging = graph.is_source & (model.lag_s >= _BEHIND_S) & ~model.any_in_flow(stalled)[flow]
         catch_up = model.catch_up(self.sustained)
         recovers = model.any_in_flow(lagging) & (catch_up <= 2 * CATCH_UP_S) & (model.throughput > model.input)
+        # A burst, as when windows fire, holds back for a moment a job that has room on average.
+        is_brief = ~model.any_in_flow(graph.is_source & ~(model.lag_s < _BURST_S))
+        has_room = np.isfinite(self.sustained) & (model.input < ROOMY * self.sustained) & model.input_known
+        bursts = is_brief & has_room & model.any_in_flow(load.blocked >= HELD_BACK)
+        lagging, recovers = lagging & ~bursts[flow], recovers | bursts
         is_short = np.where(
             model.any_in_flow(graph.is_source & ~np.isnan(load.backlog)), model.any_in_flow(lagging), True
         )
         strained = (~model.input_known | (is_short & (model.input > self.sustained))) | model.any_in_flow(lagging)
         roots = (model.is_full | (load.busy >= SATURATED)) & (strained & ~recovers)[flow] & self.long_enough & ~stalled
-        unexplained = lagging & (load.arrivals > 1.02 * load.rate) & ~model.any_in_flow(roots)[flow]
+        unexplained = lagging & (load.arrivals > 1.02 * load.rate) & ~(model.any_in_flow(roots) | recovers)[flow]
         blocked = (load.blocked >= _BLOCKED) & ~graph.is_sink & self.long_enough
         blocked &= ~(model.any_in_flow(roots | stalled) | recovers)[flow]
         unexplained &= ~model.any_in_flow(blocked)[flow]

@@ -64,7 +64,9 @@ class Load:
         self.epoch_rate = self._total(self._mean(readings.records_in, epoch))
         self.instance_backlog, self.instance_age = self._last(readings.backlog), self._last(readings.backlog_age)
         self.backlog, self.backlog_age = self._total(self.instance_backlog), self._highest(self.instance_age)
-        self.arrivals = np.maximum(self._total(self._mean(readings.records_in + readings.growth, chosen)), 0)
+        arrivals = self._mean(readings.records_in + readings.growth, chosen)
+        is_partial = self._total(np.where(np.isnan(arrivals), self.instance_rate, 0)) > 0
+        self.arrivals = np.where(is_partial, np.nan, np.maximum(self._total(arrivals), 0))
         self.blocked = np.minimum(self._highest(self._mean(readings.blocked / readings.copies, chosen)), 1)
 
         waiting = np.fmin(readings.backlog, readings.backlog - readings.growth)

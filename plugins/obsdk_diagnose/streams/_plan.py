@@ -266,7 +266,7 @@ def _caveats(app: obsdk.Application, model: Model, change: Change, inputs: Float
     if unknown := graph.named(here & graph.is_source & np.isnan(inputs)[graph.flow]):
         guess = " and the job is full. A plan is then a step towards it" * bool(model.is_full[here].any())
         yield (
-            f"The input's rate is unknown, as {unknown} shows no backlog{guess}; "
+            f"The input's rate is unknown, as {unknown} shows no current backlog{guess}; "
             "measure it where the records wait, as `obsdk scale kafka://BROKER` does for a group, and give the --rate."
         )
     elif not model.weight[flows].any():

@@ -15,7 +15,7 @@ from obsdk_diagnose.streams._sizing import Sizing, size
 
 _STALE_S = 90
 _MEASURED_S = 8
-_PATIENCE_S = 300
+_PATIENCE_S, _EVENING_OUT_S = 300, 60
 _POLL_S = 2
 _NO_WORSE, _AS_PREDICTED = 0.95, 0.75
 _PROMISING, _BETTER = 1.15, 1.05
@@ -126,7 +126,7 @@ class Scaling:
                 for again in (each for each in self.load().applications if each.id == app.id):
                     model = model_for(again, [before], scaler.settle_s)
                     if _shows(model, before, wanted, scaler.settle_s):
-                        latest = model
+                        latest, deadline = model, min(deadline, time.monotonic() + _EVENING_OUT_S)
                         if not (_is_lopsided(model) & ~_is_lopsided(before)).any():
                             return model
             except obsdk.InputError as error:
@@ -152,7 +152,7 @@ def _shows(model: Model, before: Model, wanted: dict[str, int], settle_s: float)
 
 
 def _is_lopsided(model: Model) -> Flags:
-    """Where any instance takes any record, that passes: one is working off the records that were under way."""
+    """Where any instance takes any record, that often passes: one is working off the records that were under way."""
     load, graph = model.load, model.graph
     is_even = np.isin(graph.routing, "even") & ~graph.is_source
     return np.asarray(is_even & model.is_full & (load.work < BUSY * load.busy * model.now))
@@ -163,6 +163,8 @@ def _unsettled(model: Model, settle_s: float) -> str | None:
     load = model.load
     if np.isnan(load.end).all() or (load.instances < load.parallelism).any():
         return "some of its instances have no recent figures"
+    if np.isnan(load.busy).all():
+        return "no busy time is known, as when it has just restarted"
     if any(o.parallelism not in (None, now) for o, now in zip(model.graph.operators, load.parallelism, strict=True)):
         return "its figures are from before its last change"
     if (age_s := time.time() - np.nanmin(load.end)) > max(_STALE_S, 6 * settle_s):
