@@ -4,7 +4,7 @@ That context manager yields a function `start(cases, arriving)`, which runs the 
 for each. `arriving(case)` is its input's rate.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,8 +19,6 @@ class Case:
     """An input that is too much for it; None to leave it out of `scale --apply`."""
     limit: str | None = None
     """What `scale` should say that more instances cannot cure."""
-    least: int = field(default=1, kw_only=True)
-    """The fewest instances that keep up with that input, by the job's own costs."""
     alone: bool = field(default=False, kw_only=True)
     """Whether it needs the machine's cores to itself."""
 
@@ -40,3 +38,11 @@ class Job(Protocol):
         """Change it without obsdk."""
 
     def cancel(self) -> None: ...
+
+
+def least_that_suffices(size: int, arriving: float, rate_with: Callable[[int], float]) -> int:
+    """Takes instances away for as long as a rerun keeps up."""
+    while size > 1 and (rate := rate_with(size - 1)) >= 0.99 * arriving:
+        print(f"  {size - 1} would do for {arriving:,.0f} a second: they read {rate:,.0f}", flush=True)
+        size -= 1
+    return size

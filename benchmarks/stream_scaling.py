@@ -8,13 +8,14 @@ import importlib
 import statistics
 import tempfile
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import obsdk
 import obsdk_diagnose
 from _measure import report
-from _streams import Case, Job
+from _streams import Case, Job, least_that_suffices
 from support import streams
 
 SETTLE_S, MEASURE_S = 15, 20
@@ -30,12 +31,16 @@ def rate(job: Job) -> float:
     return (after - before) / (ended - began)
 
 
+def rate_with(job: Job, parallelism: Mapping[str, int]) -> float:
+    job.rerun(parallelism)
+    time.sleep(SETTLE_S / 3)
+    return rate(job)
+
+
 def prediction_error(case: Case, job: Job) -> float:
     time.sleep(SETTLE_S)
     prediction = obsdk_diagnose.what_if(obsdk.load(job.source), parallelism=case.rerun)
-    job.rerun(case.rerun)
-    time.sleep(SETTLE_S / 3)
-    measured = rate(job)
+    measured = rate_with(job, case.rerun)
     job.cancel()
     error = prediction.predicted_per_s / measured - 1
     bound = "at most " * prediction.at_most
@@ -56,11 +61,15 @@ def applied(case: Case, job: Job) -> dict[str, float]:
         return {"limited": limits == {case.limit} and max(after.values()) <= max(before.values())}
     measured = rate(job)
     changes = [obsdk_diagnose.scale(job.source).applications[0].changes for _ in range(LOOKS)]
-    job.cancel()
     print(f"{said} in {len(plan.steps)} steps, which reads {measured:,.0f}; then changes {changes}", flush=True)
+    slots = max(after.values())
+    least = least_that_suffices(
+        slots, case.arriving, lambda fewer: rate_with(job, {name: min(n, fewer) for name, n in after.items()})
+    )
+    job.cancel()
     # One that has caught up reads its input's rate, give or take the count's own error.
     reached = measured >= 0.99 * case.arriving and len(plan.steps) == 1
-    return {"reached": reached, "slots": max(after.values()) / case.least, "steady": not any(changes)}
+    return {"reached": reached, "slots": slots / least, "steady": not any(changes)}
 
 
 def side_by_side(start, trial, cases: list[Case], arriving) -> list:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -39,3 +40,13 @@ def classpath(source: Path, runner: str = "direct") -> str:
         subprocess.run([*javac, "-cp", jars["direct"], "-d", directory, source], check=True)
 
     return f"{toolbox.cached(['beam-classes', VERSION, source.read_text()], build)}{os.pathsep}{jars[runner]}"
+
+
+def flink_jar(source: Path, jar: Path) -> Path:
+    """Write a jar for `flink run`, with Beam and its runner inside."""
+    classes, libraries = classpath(source, "flink").split(os.pathsep)
+    with zipfile.ZipFile(jar, "w") as archive:
+        archive.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nMain-Class: {source.stem}\n")
+        for file in (*Path(classes).glob("*.class"), *Path(libraries).parent.glob("*.jar")):
+            archive.write(file, f"lib/{file.name}" if file.suffix == ".jar" else file.name)
+    return jar

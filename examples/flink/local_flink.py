@@ -131,7 +131,11 @@ class Cluster:
 
     def submit(self, sources: Sequence[Path], *main: str) -> None:
         """Run a class of these Java files as a client of this cluster, and wait for its `main` to return."""
-        command = _client(self.env, SMALL_JVM, "-c", main[0], str(jar(*sources, version=self.version)), *main[1:])
+        self.run("-c", main[0], str(jar(*sources, version=self.version)), *main[1:])
+
+    def run(self, *arguments: str) -> None:
+        """`flink run` with these arguments."""
+        command = _client(self.env, SMALL_JVM, *arguments)
         subprocess.run(command, env=os.environ | self.env, check=True, timeout=800, stdout=sys.stderr)
 
 

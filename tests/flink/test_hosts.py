@@ -7,8 +7,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -144,14 +142,10 @@ def test_a_cluster_without_the_jar_runs_and_doctor_says_what_it_lacks(tmp_path):
 
 @extended
 def test_beam_on_the_oldest_flink(tmp_path):
-    classes, libraries = beam.classpath(beam.EXAMPLE / "Prices.java", "flink").split(os.pathsep)
-    with zipfile.ZipFile(tmp_path / "prices.jar", "w") as jar:
-        jar.writestr("META-INF/MANIFEST.MF", "Manifest-Version: 1.0\nMain-Class: Prices\n")
-        for file in (*Path(classes).glob("*.class"), *Path(libraries).parent.glob("*.jar")):
-            jar.write(file, f"lib/{file.name}" if file.suffix == ".jar" else file.name)
+    jar = beam.flink_jar(beam.EXAMPLE / "Prices.java", tmp_path / "prices.jar")
     with Hosts(tmp_path, "--beam", version=flink.OLDEST) as hosts:
         hosts.sh("start_session")
-        app, _ = hosts.capture("beam", [*hosts.flink, "-p", 2, tmp_path / "prices.jar", "--runner=FlinkRunner"])
+        app, _ = hosts.capture("beam", [*hosts.flink, "-p", 2, jar, "--runner=FlinkRunner"])
         own = hosts.rest(f"/jobs/{app.id}")
     slow = "select value / 1e9 from measure m join span s on s.id = subject_id where (s.name, m.name) = (?, 'own_time')"
     assert app.sql(slow, "Slow") == [(pytest.approx(600 * 0.010, rel=0.3),)]  # Its sleeps.

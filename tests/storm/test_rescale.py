@@ -51,7 +51,8 @@ def test_a_topology_that_has_ended_has_no_scaler():
 
 
 @pytest.mark.extended
-def test_on_a_cluster_one_step_suffices_and_loses_nothing(tmp_path):
+@pytest.mark.parametrize("body", ["apply_on_a_cluster", "lock_in_local_mode"])
+def test_on_running_topologies(tmp_path, body):
     storm.require_namespaces()
-    script = [sys.executable, ROOT / "tests" / "storm" / "apply_on_a_cluster.py", tmp_path]
+    script = [sys.executable, ROOT / "tests" / "storm" / f"{body}.py", tmp_path]
     storm.run_to_end([*storm.LOOPBACK, *script], timeout=1100, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})

@@ -82,8 +82,13 @@ class Job:
 def submit(running, jobs):
     """`jobs` gives each name its graph, its input's rate and its parallelism."""
     running.submit(SOURCES, "Scaled", *(":".join(map(str, (name, *job))) for name, job in jobs.items()))
+    return named(running, jobs)
+
+
+def named(running, names):
+    """These jobs, once they run."""
     listed = running.get("/jobs/overview")["jobs"]
-    started = {job["name"]: Job(running, job["jid"]) for job in listed if job["name"] in jobs}
+    started = {job["name"]: Job(running, job["jid"]) for job in listed if job["name"] in names}
     for job in started.values():
         support.wait_for(job.is_running, "the job to run")
     return started

@@ -62,7 +62,8 @@ def running(work, topologies, *, daemons=False):
             _start_daemons(work, start)
             subprocess.run([*storm.JAVA, "-Dstorm.jar=topology.jar", "Waiting", "submit", *specs], cwd=work, check=True)
         else:
-            start(OBSDK, "run", "-o", "capture", "--", *storm.JAVA, "Waiting", "local", *specs)
+            as_on_a_cluster = "-Dobsdk.storm.interval.ms=5000"
+            start(OBSDK, "run", "-o", "capture", "--", *storm.JAVA, as_on_a_cluster, "Waiting", "local", *specs)
         wait_for(lambda: all(topology.done(work) for topology in topologies), "the first tuples", 400)
         yield
 

@@ -65,7 +65,7 @@ public class Scaled {
     }
 
     private static DataStream<String> build(StreamExecutionEnvironment env, String job, String graph, double rate, int width) {
-        DataStream<String> log = read(env, "Log", graph.equals("joined") ? rate * 0.75 : rate, graph.equals("idle") ? 2 : 1);
+        DataStream<String> log = read(env, "Log", graph.matches("joined|branched") ? rate * 0.75 : rate, graph.equals("idle") ? 2 : 1);
         SingleOutputStreamOperator<String> work;
         switch (graph) {
             case "chained":
@@ -95,6 +95,21 @@ public class Scaled {
                 break;
             case "computing":
                 work = log.rebalance().map(Scaled::compute);
+                break;
+            case "branched":
+                log.rebalance().filter(r -> Integer.bitCount(number(r)) % 2 == 0).slotSharingGroup("audit").map(r -> pause(r, 8))
+                        .name(job + " audit").sinkTo(new DiscardingSink<>());
+                work = log.union(read(env, "Other", rate * 0.25, 1)).rebalance().map(r -> pause(r, 10));
+                break;
+            case "capped":
+                work = log.keyBy(Scaled::number).map(r -> pause(r, 10)).setMaxParallelism(width);
+                break;
+            case "bursting":
+                work = log.keyBy(r -> number(r) / 4).window(TumblingEventTimeWindows.of(Duration.ofSeconds(15)))
+                        .reduce((a, b) -> a).name("Window").rebalance().map(r -> pause(r, 40));
+                break;
+            case "failing":
+                work = log.rebalance().map(new Fail());
                 break;
             case "leaking":
                 work = log.keyBy(Scaled::number).reduce((a, b) -> a);
@@ -154,6 +169,24 @@ public class Scaled {
         }
 
         public String map2(String record) throws InterruptedException {
+            return pause(record, 10);
+        }
+    }
+
+    /** Each attempt fails after 25 s. */
+    static class Fail extends RichMapFunction<String, String> {
+        private transient long opened;
+
+        @Override
+        public void open(OpenContext context) {
+            opened = System.currentTimeMillis();
+        }
+
+        @Override
+        public String map(String record) throws InterruptedException {
+            if (System.currentTimeMillis() > opened + 25_000) {
+                throw new IllegalStateException("planted");
+            }
             return pause(record, 10);
         }
     }

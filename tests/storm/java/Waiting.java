@@ -6,6 +6,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
@@ -15,7 +16,6 @@ import org.apache.storm.task.TopologyContext;
 import org.apache.storm.topology.*;
 import org.apache.storm.topology.base.*;
 import org.apache.storm.tuple.*;
-import org.apache.storm.utils.Utils;
 
 /**
  * Usage: Waiting local|submit NAME,PER_SECOND,PENDING,ROUTING,EXECUTORS,TASKS,MILLIS,STORE_MILLIS...
@@ -107,6 +107,7 @@ public final class Waiting {
         final String files;
         final int millis;
         final boolean locked;
+        long overslept;
 
         Step(String files, int millis, boolean locked) {
             this.files = files;
@@ -114,10 +115,17 @@ public final class Waiting {
             this.locked = locked;
         }
 
+        /** It takes that long on average, however late a loaded machine wakes it. */
+        void pause() {
+            long due = System.nanoTime() + millis * 1_000_000L - overslept;
+            while (System.nanoTime() < due) LockSupport.parkNanos(due - System.nanoTime());
+            overslept = Math.min(System.nanoTime() - due, millis * 500_000L);
+        }
+
         public void execute(Tuple tuple, BasicOutputCollector out) {
             if (locked) SERVICE.lock();
             try {
-                if (millis > 0) Utils.sleep(millis);
+                if (millis > 0) pause();
             } finally {
                 if (locked) SERVICE.unlock();
             }
