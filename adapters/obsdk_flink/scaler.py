@@ -86,9 +86,10 @@ class Scaler:
         if cluster.is_elastic({setting.key: setting.value or "" for setting in settings}):
             return
         held = sum(cluster.slots((v.sharing_group, v.parallelism) for v in job.vertices).values())
-        needed = sum(cluster.slots((v.sharing_group, wanted.get(v.id, v.parallelism)) for v in job.vertices).values())
-        if needed > (room := held + sum(manager.free_slots for manager in cluster.task_managers(self._server))):
-            remedy = f"add TaskManagers, or give --max-parallelism {room}"
+        groups = cluster.slots((v.sharing_group, wanted.get(v.id, v.parallelism)) for v in job.vertices)
+        room = held + sum(manager.free_slots for manager in cluster.task_managers(self._server))
+        if (needed := sum(groups.values())) > room:
+            remedy = f"add TaskManagers, or give --max-parallelism {room // len(groups)}"
             self._refuse(f"the plan takes {needed} slots and the cluster has {room} for this job; {remedy}")
 
     def _check_beam_splits(self, job: rest.JobDetails, wanted: Mapping[str, int]) -> None:

@@ -1,6 +1,5 @@
 """Slow and failing checkpoints, traced to the phase and subtask where the time was lost."""
 
-import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -90,7 +89,7 @@ class _Traced(Checkpoints):
         config, overtakes = remedies.checkpoint_config(app), _ALWAYS_ALIGNED.isdisjoint(stage.strategies or ())
         if self.phase == "async":
             yield Fix("check the checkpoint storage's throughput")
-            if not re.search("hashmap|memory|^fs", config.get("backend") or "", re.IGNORECASE):
+            if not remedies.keeps_state_on_heap(app):
                 yield from remedies.switch_on(app, remedies.INCREMENTAL, "with RocksDB")
         elif not stage.inputs or (overtakes and config.get("unaligned")):
             text = "barriers wait for no buffered records here, so shorten the longest single record or burst of timers"

@@ -39,6 +39,10 @@ def checkpoint_config(app: obsdk.Application) -> dict[str, Any]:
     return {name.rpartition(".")[2]: value for name, value in json.loads(attributes or "{}").items()}
 
 
+def keeps_state_on_heap(app: obsdk.Application) -> bool:
+    return bool(re.search("hashmap|memory|^fs", checkpoint_config(app).get("backend") or "", re.IGNORECASE))
+
+
 def unaligned_checkpoints(app: obsdk.Application, vertices: Iterable[Stage]) -> Iterator[Fix]:
     """Flink refuses them beside concurrent checkpoints or a custom partitioner, and ignores them at least once."""
     config = checkpoint_config(app)

@@ -1,6 +1,5 @@
 """State that grows with every checkpoint, and when that will hurt."""
 
-import re
 import statistics
 from collections.abc import Iterator
 from itertools import pairwise
@@ -61,7 +60,7 @@ class StateGrowth(obsdk.Cause):
 
 def find(app: obsdk.Application, stages: dict[str, Stage]) -> Iterator[StateGrowth | obsdk.Looked]:
     config = remedies.checkpoint_config(app)
-    on_heap = re.search("hashmap|memory|^fs", config.get("backend") or "", re.IGNORECASE)
+    heap = config.get("heap_bytes") if remedies.keeps_state_on_heap(app) else None
     for stage, sizes in app.sql(_SIZES):
         if len(sizes) < _FEWEST_CHECKPOINTS or stage not in stages:
             continue
@@ -70,7 +69,6 @@ def find(app: obsdk.Application, stages: dict[str, Stage]) -> Iterator[StateGrow
         yield obsdk.Looked(StateGrowth, seen=bool(per_s))
         if not per_s:
             continue
-        heap = config.get("heap_bytes") if on_heap else None
         fills_s = max(heap - counts[-1], 1) / per_s if heap else None
         times_out_s = _reaches(times, [length or 0 for length in lengths], config.get("timeout_ms", 0) / 1000)
         doubles_s = counts[-1] / per_s

@@ -64,7 +64,7 @@ _SUBTASKS = """
     with seen as (
         select parent_id as stage, partition, max(value) as watermark, max(value) > min(value) as moved,
                min(m.end_ns) as first_ns, max(m.end_ns) as last_ns
-        from measure m join span s on s.id = subject_id join task on span_id = s.id
+        from measure m join task_attempt s on s.id = subject_id
         where m.name = 'watermark' group by s.id, parent_id, partition having last_ns > first_ns)
     select stage, partition, watermark, moved, (last_ns - first_ns) / 1e9, last_ns / 1e9, coalesce(records_in, 0),
            coalesce(blocked_ns, 0) / (last_ns - first_ns)

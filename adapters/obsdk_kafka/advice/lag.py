@@ -121,7 +121,7 @@ def stalled(cause: kinds.Stalled, app: obsdk.Application) -> Words:
         return replace(_stuck(app, cause.name, partition), summary=f"The {name} is stuck", evidence=evidence)
     fixes = (
         "start its consumers, unless the group is retired",
-        ("if they assign partitions to themselves and commit rarely, as Flink does, ask for longer, with ?seconds=N"),
+        "if they assign partitions to themselves and commit rarely, as Flink does, ask for longer, with ?seconds=N",
     )
     return Words(f"The {name} has no members", evidence, map(Fix, fixes))
 

@@ -131,9 +131,8 @@ def _rate(per_s: float | None) -> str:
 
 
 def _outlook(plan: JobPlan | StreamPrediction) -> str:
-    caught_up = (
-        f", caught up in {format_seconds(plan.catch_up_s)}{' at best' * plan.at_most}" if plan.catch_up_s else ""
-    )
+    seconds = plan.catch_up_s or 0
+    caught_up = f", caught up in {format_seconds(seconds)}{' at best' * plan.at_most}" if seconds >= 1 else ""
     return f"{'at most ' * plan.at_most}{_rate(plan.predicted_per_s)}{caught_up}"
 
 
