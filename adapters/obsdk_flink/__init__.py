@@ -24,13 +24,9 @@ def obsdk_record() -> obsdk.Recorder:
 
 
 @obsdk.hookimpl
-def obsdk_log_reader(log: obsdk.ProcessLog, loader: obsdk.Loader) -> type[obsdk.LogReader] | None:
+def obsdk_log_reader(log: obsdk.ProcessLog) -> type[obsdk.LogReader] | None:
     if "flink" not in log.frameworks:
         return None
-    if loader.watching and log.kind == "text":
-        from obsdk_flink.read.text_watch import TextWatch
-
-        return TextWatch
     from obsdk_flink.read.logs import Logs
 
     return Logs

@@ -17,6 +17,7 @@ from obsdk_flink.read.rules import RULES
 _NEW_NS = 30_000 * MS
 _NOTICED_NS = 10_000 * MS
 _REMEMBERED_NS = 300_000 * MS
+_NO_BUSY_TIME = "job {} is scheduled as a stream, and text has no busy times; watch its URL or a capture"
 _TIME_OF_STATE = {"DEPLOYING": "deployed_ns", "INITIALIZING": "initializing_ns", "RUNNING": "running_ns"}
 
 
@@ -46,7 +47,7 @@ class _Execution:
 
 
 class Logs(obsdk.LogReader):
-    """Readings become rows as they come. The rest waits until both sides' logs are read, and `watch` needs none of it.
+    """Readings become rows as they come. The rest waits until both sides' logs are read; `watch` needs little of it.
 
     Each rule and each event has a method of its name.
     """
@@ -56,6 +57,9 @@ class Logs(obsdk.LogReader):
         self._jobs: dict[str, Job] = {}
         self._graphs: dict[str, Job] = {}
         """All that `watch` keeps of its jobs."""
+        self._batches: dict[str, obsdk.Application] = {}
+        """By execution graph, the running batch jobs whose text is watched."""
+        self._graph_of: dict[str, str] = {}
         self._executions: dict[str, _Execution] = {}
         self._job_of: dict[str, str] = {}
         """By the id of an execution graph or of a slot."""
@@ -90,12 +94,42 @@ class Logs(obsdk.LogReader):
                     getattr(self, f"_on_{record.event.removeprefix('flink.')}")(event, record)
             elif (found := match(record)) and not self.loader.watching:
                 getattr(self, f"_on_{found[0]}")(found[1], record)
-            elif found and found[0] == "job_state" and found[1]["state"] in TERMINAL_STATES:
-                for app in (app for app in self.loader.applications if app.id == found[1]["job"]):
-                    app.ended, app.end_ns = True, record.time_ns
+            elif found:
+                self._watch(*found, record)
         if self.loader.watching and records:
             since = records[-1].time_ns - _REMEMBERED_NS
-            self._executions = {id: e for id, e in self._executions.items() if e.totals and e.totals.time_ns > since}
+            self._executions = {
+                id: e
+                for id, e in self._executions.items()
+                if (e.totals.time_ns > since if e.totals else id[:32] in self._batches and not e.attempt.end_ns)
+            }
+
+    def _watch(self, rule: str, match: re.Match[str], record: obsdk.LogRecord) -> None:
+        """Messages tell when jobs end. Text has no busy times, so there a batch job's tasks stand in for them."""
+        if rule == "job_state" and match["state"] in TERMINAL_STATES:
+            for app in (app for app in self.loader.applications if app.id == match["job"]):
+                app.ended, app.end_ns = True, record.time_ns
+            self._batches = {graph: app for graph, app in self._batches.items() if not app.ended}
+        elif self._log.kind != "text":
+            return
+        elif rule == "graph":
+            self._graph_of[match["job"]] = match["graph"]
+        elif rule == "scheduling":
+            self._on_scheduling(match, record)
+        elif rule == "job_state" and match[0].endswith("CREATED to RUNNING"):
+            app, graph = self.loader.application("flink", match["job"]), self._graph_of.pop(match["job"], "")
+            if self._vertexwise:
+                self._batches[graph], self._vertexwise = app, False
+            else:
+                self.loader.warn(_NO_BUSY_TIME.format(app.id), "no_work")
+        elif rule in ("master_state", "deployed") and (job := self._batches.get(match["id"][:32])):
+            getattr(self, f"_on_{rule}")(match, record)
+            execution = self._execution(match["id"])
+            if (attempt := _settle(execution)).worker:
+                stage, times = f"stage:{attempt.vertex}", {"start_ns": attempt.deployed_ns, "end_ns": attempt.end_ns}
+                job.add("span", id=stage, kind="stage", name=execution.name)
+                place = {"parent_id": stage, "process_id": f"taskmanager:{attempt.worker}"}
+                job.add("span", id=f"task:{attempt.id}", kind="task", **place, **times)
 
     def close(self, log: obsdk.ProcessLog) -> None:
         self._vertexwise, self._global_failure = False, None

@@ -26,7 +26,7 @@ _DISORDER_NS = 10**9
 """Threads take their timestamps a moment before they write."""
 _END_OF_TIME = 2**62
 _PATIENCE_S = 30
-_NO_WORK = "has no tasks so far; text has no busy times, so of a stream watch the server or a capture"
+_NO_WORK = "has no tasks so far; give the master's log, or --once, or for a stream its server or a capture"
 
 
 class _Log:
