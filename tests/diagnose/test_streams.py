@@ -154,7 +154,10 @@ def test_a_job_that_gets_no_records_needs_one_instance():
     def write(app):
         app.add("stream_operator", id="map", name="map", parallelism=4)
         figures = {"records_in": 0, "busy_ns": 10**7, "backlog": 0, "backlog_growth": 0}
-        app.add("stream_reading", operator_id="map", start_ns=T0, end_ns=T0 + 10**10, **figures)
+        app.add("stream_operator", id="spout", name="spout", parallelism=2, routing="fixed")
+        app.add("edge", from_id="spout", to_id="map", kind="pipelined")
+        for id, own in (("map", figures), ("spout", figures | {"busy_ns": None})):
+            app.add("stream_reading", operator_id=id, start_ns=T0, end_ns=T0 + 10**10, **own)
 
     (plan,) = obsdk_diagnose.scale(trace(write)).applications
     assert plan.changes == {"map": 1} and "No records came" in str(plan)

@@ -71,7 +71,7 @@ def size(
     # A flow that is catching up is left to it, but one that changes anyway gets all of its changes at once.
     has_lag = model.any_in_flow(graph.is_source & (model.lag_s > _CAUGHT_UP_S)) & ~falls_short
     # With no records there is no cost to go by, but instances that are seen to rest are not needed.
-    rests = (target == 0) & ~model.any_in_flow(~(model.load.busy < _AT_REST))
+    rests = (target == 0) & ~model.any_in_flow(~(model.load.busy < _AT_REST) & (graph.routing != "fixed"))
     can_shrink = ~np.isnan(inputs) & ((target > 0) | rests) & (reachable >= target) & ~(has_lag & (rate is None))
     wasteful = (now > _MOST_SPARE * fewest) & (grown < now) if afresh else aim < _WASTEFUL * bounds
     wasteful &= can_shrink[flow] & (rests[flow] | ~np.isnan(model.load.peak)) & (graph.routing != "fixed")
