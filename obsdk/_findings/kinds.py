@@ -292,8 +292,8 @@ _GAP_WORDS = {
 class DriverGap(Cause):
     """No task ran for a second or more, while the driver worked alone.
 
-    Cut that work, overlap it, or move it into tasks. The price is the gap, and its range starts at nothing. Within a
-    query, and for many short gaps, the figure is a bound.
+    Cut that work, overlap it, or move it into tasks. The price is the gap, and its range starts at nothing. For work
+    on collected rows, within a query, and for many short gaps, the figure is a bound.
     """
 
     kind = "driver_gap"
@@ -356,7 +356,8 @@ class Startup(Cause):
 class WarmUp(Cause):
     """Tasks on a new JVM ran slower than their like on a warm one.
 
-    Keep JVMs for longer, or warm them before they take tasks. The price has those tasks run warm.
+    Keep JVMs for longer, or warm them before they take tasks. The price has those tasks run warm. A cold driver
+    that runs the tasks itself has none.
     """
 
     kind = "warm_up"

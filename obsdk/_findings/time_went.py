@@ -79,13 +79,11 @@ def honest_work(app: Application, shares: list[Share], cores: int | None) -> Wor
 
 
 def _is_minor(finding: Finding, least_major_s: float) -> bool:
-    """One with no figure may matter for another reason, unless it is only about idle time."""
+    """One with no figure may matter for another reason, unless it is only about idle time or a cold start."""
     most_s = finding.saving_range_s[1] if finding.saving_range_s else finding.upper_bound_s
     if finding.kind == "failure":
         return False
-    if finding.kind == "warm_up":  # Its range reaches over the start-up that every run has.
-        most_s = finding.saving_s
-    return finding.kind in ("driver_gap", "startup") if most_s is None else most_s < least_major_s
+    return finding.kind in ("driver_gap", "startup", "warm_up") if most_s is None else most_s < least_major_s
 
 
 def _shares(app: Application) -> Iterator[Share]:

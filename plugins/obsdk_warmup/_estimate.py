@@ -35,6 +35,7 @@ _FEWEST_PEERS = 3
 _SETTLED_WAVES = 10
 _WARM_AFTER_NS = 30_000 * _MS
 _MEASURES = ("classes_loaded", "python_start", "code_generation")
+_COMPUTING = ("project", "filter", "aggregate", "expand", "python")
 _VARYING = re.compile(r"\b\w*\d\w*")
 """Ids, numbers and dates, which differ from round to round."""
 
@@ -95,7 +96,7 @@ def _early_tasks(app: obsdk.Application) -> Iterator[_Task]:
 def _work(app: obsdk.Application, stage_span_id: str) -> str:
     """What a stage computes for each row, which its name leaves out."""
     steps = obsdk.Plan.of(app).of_stage.get(stage_span_id, ())
-    return " ".join(sorted(_VARYING.sub("", step.description or "") for step in steps if step.role == "project"))
+    return " ".join(sorted(_VARYING.sub("", step.description or "") for step in steps if step.role in _COMPUTING))
 
 
 def _was_slow_to_start(app: obsdk.Application, jvm: obsdk.Process) -> bool:

@@ -71,15 +71,16 @@ class ColdJvms(kinds.WarmUp):
         )
         if known := [f"{format_seconds(s)} {name}" for name, s in self.parts_s.items() if name != "other"]:
             evidence += f"; of the excess, {', '.join(known)}"
-        if self._opening_s >= 1:
-            opening = format_seconds(self._opening_s)
-            evidence += f". The top of the range adds the {opening} that this JVM took before its first stage"
+        summary, basis = "JVM warm-up", "a replay with those tasks as fast as their like on a warm JVM"
+        if self.figure == "sign":
+            summary = "A cold JVM slowed the run's start and its first tasks"
+            evidence += f". It also took {format_seconds(self._opening_s)} before its first stage"
+            basis = "a warm JVM would also start and plan sooner, and this run cannot show by how much"
         if late := [str(batch["batch"]) for batch in self.late_batches]:
             listed = f"batch{'es' if len(late) > 1 else ''} {', '.join(late[:8])}{' and more' if late[8:] else ''}"
             evidence += f". It made {listed} take over {format_seconds(self.objective_s or 0)}"
         fixes = [obsdk.Fix("keep JVMs for longer"), obsdk.Fix("start them with a class-data-sharing archive")]
-        basis = "a replay with those tasks as fast as their like on a warm JVM"
-        return obsdk.Words("JVM warm-up", evidence, fixes, basis=basis)
+        return obsdk.Words(summary, evidence, fixes, basis=basis)
 
 
 def _cold_tasks(app: obsdk.Application) -> list[_ColdTask]:
@@ -125,12 +126,12 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
     # Never "fine": where tasks have no warm peers, only a part of the cost can be measured.
     if sum(jvm["critical_path_s"] for jvm in jvms) >= max(0.5, 0.01 * app.seconds):
         yield obsdk.Looked(ColdJvms, seen=True)
-    warm, opening = edits.Shorten({task.id: task.excess_ns for task in tasks}), _opening(app, worst.process)
+    opening_s = _opening_s(app, worst.process)
     yield ColdJvms(
         span_id=worst.stage_span_id,
-        edits=(warm,),
-        most_edits=(warm, opening) if opening.ns else (),
-        _opening_s=opening.ns / 1e9,
+        edits=(edits.Shorten({task.id: task.excess_ns for task in tasks}),),
+        figure="sign" if opening_s >= 1 else "price",
+        _opening_s=opening_s,
         task_s=total_s,
         cold_tasks=len(tasks),
         cold_jvms=len(jvms),
@@ -144,11 +145,11 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
     )
 
 
-def _opening(app: obsdk.Application, jvm: obsdk.Process) -> edits.ShortenGap:
+def _opening_s(app: obsdk.Application, jvm: obsdk.Process) -> float:
     """A JVM that is the driver too was as cold before its first stage. That has no warm like to be measured by."""
-    start, stage = min((stage.start_ns or app.end_ns or 0, stage.id) for stage in app.timeline.of_kind("stage"))
+    start = min(stage.start_ns or app.end_ns or 0 for stage in app.timeline.of_kind("stage"))
     counts = jvm.role == "driver" and not (app.interactive or app.timeline.of_kind("micro_batch"))
-    return edits.ShortenGap(stage, max(start - (app.start_ns or start), 0) if counts else 0)
+    return (start - (app.start_ns or start)) / 1e9 if counts else 0
 
 
 def _late_batches(app: obsdk.Application, tasks: list[_ColdTask]) -> tuple[float | None, list[LateBatch]]:

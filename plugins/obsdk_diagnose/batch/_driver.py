@@ -1,10 +1,10 @@
 """Time in which no task ran: the driver's own work, and start-up."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Literal
+
+import numpy as np
 
 import obsdk
 from obsdk import edits, kinds
@@ -12,6 +12,7 @@ from obsdk_diagnose.batch._workload import NEVER, Stage, Workload
 
 _UNITS = ("query", "job", "stage", "micro_batch")
 _LONG_NS = 1_000_000_000
+_MANY_ROWS = 1000
 # A cold JVM and its first executors take this long to get going however well they are set up.
 _ORDINARY_STARTUP_S = 30
 
@@ -24,35 +25,39 @@ class _Gap:
     """The part that a change could remove."""
 
 
-def _stretches(workload: Workload) -> Iterator[tuple[int, int, str, int, int, bool]]:
-    """Each of the driver's, with its part outside every query and job, and whether a micro-batch is in it."""
-    spans = [s for s in workload.app.timeline.spans.values() if s.parent_id == workload.app.ROOT and s.kind in _UNITS]
-    units = sorted((s.start_ns, s.end_ns or workload.end, s.kind) for s in spans if s.start_ns is not None)
-    starts = [*(start for start, _, _ in units), NEVER]
-    busy_until = [0, *accumulate((end for _, end, _ in units), max)]
-    batches_until = [0, *accumulate((end * (kind == "micro_batch") for _, end, kind in units), max)]
-    for start, end, category in workload.taskless:
-        if category != "unknown":
-            begun = bisect_right(starts, start)
-            free = max(start, min(busy_until[begun], end)), min(end, starts[begun])
-            yield start, end, category, *free, batches_until[bisect_right(starts, end)] >= start
+def _stretches(workload: Workload) -> Iterator[tuple[int, int, str, int, bool]]:
+    """Each of the driver's, with its time outside every query and job, and whether a micro-batch touches it."""
+    known = [stretch for stretch in workload.taskless if stretch[2] != "unknown"]
+    starts, ends = np.array([stretch[:2] for stretch in known], np.int64).reshape(-1, 2).T
+    outside = ends - starts - obsdk.Intervals.of(_units(workload, *_UNITS)).within(starts, ends)
+    in_stream = obsdk.Intervals.of(_units(workload, "micro_batch")).within(starts - 1, ends + 1) > 0
+    return ((*stretch, *more) for stretch, *more in zip(known, outside.tolist(), in_stream.tolist(), strict=True))
+
+
+def _units(workload: Workload, *of_kinds: str) -> Iterator[tuple[int, int]]:
+    spans = (span for kind in of_kinds for span in workload.app.timeline.of_kind(kind))
+    return (
+        (s.start_ns, s.end_ns or workload.end)
+        for s in spans
+        if s.parent_id == workload.app.ROOT and s.start_ns is not None
+    )
 
 
 def find(workload: Workload) -> Iterator[obsdk.Cause]:
     app = workload.app
     own_code, planning = [], []
     startup_ns = 0
-    cold_until, loading_ns = _cold_planning(workload)
-    for start, end, category, free_from, free_until, in_stream in _stretches(workload):
+    cold_until, boot_ns = _cold_planning(workload)
+    for start, end, category, outside, in_stream in _stretches(workload):
         if app.status == "failed" and category != "startup" and end >= workload.end:
             continue  # The driver was dying, or doing what made it die, which is the failure's to explain.
-        outside = max(free_until - free_from, 0)
         if category == "startup":
-            outside = _idle_before_first_work(workload, free_until)
+            outside = _idle_before_first_work(workload, min([end, *(time for time, _ in _units(workload, *_UNITS))]))
             startup_ns = end - start - outside
         elif not in_stream:
-            loading = loading_ns if start < cold_until else 0
-            planning.append(_Gap(start, end, max(end - start - outside - loading, 0)))
+            cold_ns = boot_ns if start < cold_until else 0
+            planning.append(_Gap(start, end, max(end - start - outside - _loading_ns(cold_ns), 0)))
+            outside = max(outside - cold_ns, 0)  # The first DataFrame calls load the analyser.
         if not in_stream and (app.ended or end < workload.end):
             own_code.append(_Gap(start, end, outside))
     between = [gap for gap in own_code if gap.length >= _LONG_NS]
@@ -70,22 +75,22 @@ def _idle_before_first_work(workload: Workload, first_work: int) -> int:
     if not any(process.role == "driver" for process in early):
         return 0
     ready = max(process.start_ns or 0 for process in early)
-    idle = first_work - ready - _loading_ns(workload, ready)
+    idle = first_work - ready - _loading_ns(ready - workload.start)
     return idle if idle > 3 * _LONG_NS else 0
 
 
-def _loading_ns(workload: Workload, ready: int) -> int:
+def _loading_ns(boot_ns: int) -> int:
     """A cold JVM goes on loading for a while after it is ready, and how long it took to start says how slowly."""
-    return min(4 * max(ready - workload.start, 0), _ORDINARY_STARTUP_S * _LONG_NS)
+    return min(4 * boot_ns, _ORDINARY_STARTUP_S * _LONG_NS)
 
 
 def _cold_planning(workload: Workload) -> tuple[int, int]:
-    """When a query first ran a job, and how much of its planning may have gone into loading the planner."""
+    """When a query first ran a job, and how long the driver had taken to get ready."""
     timeline = workload.app.timeline
     queries = {query.id for query in timeline.of_kind("query")}
     first = min((job.start_ns or NEVER for job in timeline.of_kind("job") if job.parent_id in queries), default=0)
     ready = min((p.start_ns or 0 for p in timeline.processes if p.role == "driver"), default=0)
-    return first, _loading_ns(workload, ready)
+    return first, max(ready - workload.start, 0)
 
 
 def _gaps(
@@ -94,19 +99,16 @@ def _gaps(
     total_s = sum(gap.length for gap in gaps) / 1e9
     if total_s < workload.app.worthwhile_s:
         return
-    in_order = sorted(((gap.start + gap.end) // 2, gap.length) for gap in gaps)
-    middles, so_far = [middle for middle, _ in in_order], [0, *accumulate(length for _, length in in_order)]
-    shorter, unclaimed, reached = [], so_far[-1], 0
-    for stage in sorted(workload.stages, key=lambda stage: stage.start - stage.gap):
-        first, last = bisect_left(middles, stage.start - stage.gap), bisect_right(middles, stage.start)
-        if first < last:
-            shorter.append(edits.ShortenGap(stage.id, so_far[last] - so_far[first]))
-        unclaimed -= so_far[max(last, reached)] - so_far[max(first, reached)]
-        reached = max(last, reached)
-    shorter.append(edits.ShortenGap(None, unclaimed))
+    removable, stages = obsdk.Intervals.of((gap.end - gap.length, gap.end) for gap in gaps), workload.stages
+    waits = np.array([(stage.start - stage.gap, stage.start) for stage in stages]).T
+    shorter = [
+        *(edits.ShortenGap(s.id, ns) for s, ns in zip(stages, removable.within(*waits).tolist(), strict=True) if ns),
+        edits.ShortenGap(None, (removable - obsdk.Intervals(*waits)).ns),
+    ]
     longest = max(gaps, key=lambda gap: gap.length)
     following = min((s for s in workload.stages if s.start >= longest.end), key=lambda s: s.start, default=None)
     place, job_id = _place(workload.app, following)
+    is_pause = where == "between" and not _follows_a_collect(workload, longest)
     yield kinds.DriverGap(
         where=where,
         place=place,
@@ -118,8 +120,15 @@ def _gaps(
         edits=tuple(shorter),
         # The log does not show what the driver did, and so whether any of it can go, overlap or be divided.
         least_edits=(edits.ShortenGap(None, 0),),
-        figure="price" if where == "between" else "sign" if where == "idle" else "bound",
+        figure="sign" if where == "idle" else "price" if is_pause else "bound",
     )
+
+
+def _follows_a_collect(workload: Workload, gap: _Gap) -> bool:
+    """Then the driver was working on those rows, and that work could move into tasks but not go."""
+    last = max((stage for stage in workload.stages if stage.end < gap.end), key=lambda stage: stage.end, default=None)
+    steps = obsdk.Plan.of(workload.app).of_stage.get(last.id, ()) if last else ()
+    return any(not step.consumers and step.role != "write" and (step.rows_out or 0) >= _MANY_ROWS for step in steps)
 
 
 def _place(app: obsdk.Application, following: Stage | None) -> tuple[str, str | None]:
