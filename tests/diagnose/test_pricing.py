@@ -136,7 +136,7 @@ def test_the_drivers_own_time_stays_unless_it_is_shortened():
     run = workload([ran("s", 5, [10], [7], gap=5, lead=2, tail=3)], [(1,)], end=47)
     assert end_of(run) == 5 + 2 + 10 + 3 + 30
     assert [end_of(run, edits.ShortenGap(None, ns)) for ns in (10, 99)] == [40, 20]
-    assert end_of(run, edits.Drop(["s"])) == 40
+    assert end_of(run, edits.Drop(["s"])) == 5 + 30
     assert BatchSimulator(run).error == pytest.approx(3 / 47)
 
 

@@ -192,8 +192,8 @@ class Replay:
             durations = self._change.durations(stage)
             if any(durations):
                 heappush(self._coming, (start + stage.lead, self._position[stage], _Running(stage, durations)))
-            else:
-                stages += self._finish(stage, start + stage.lead)
+            else:  # A stage whose tasks have all gone is not handed out or wound up either.
+                stages += self._finish(stage, start - stage.tail if any(stage.durations) else start + stage.lead)
 
     def _finish(self, stage: Stage, last_task_end: int) -> list[Stage]:
         """End a stage, and give those that waited only for it."""
