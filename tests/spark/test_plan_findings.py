@@ -49,6 +49,15 @@ OTHER_SHAPES = [
     ("a_cast_in_a_view", "full_scan", "Scan", "compare l_shipdate itself"),
     ("repartition_before_a_broadcast_join", "needless_shuffle", "Exchange", "remove the repartition(40, l_suppkey)"),
     ("an_insert_for_each_month", "action_loop", "Scan", "partitioned by month(o_orderdate)"),
+    ("a_timestamp_in_a_table_of_months", "full_scan", "Scan", "on month too, with the same dates"),
+    ("a_filter_after_grouped_pandas", "full_scan", "Filter", "on o_clerk before FlatMapGroupsInPandas"),
+    ("a_formula_in_three_reports", "recompute", "Project", "cache() the DataFrame after sha2()"),
+    ("a_table_cached_for_one_query", "recompute", "In-memory table early", "CACHE TABLE"),
+    ("a_union_of_distinct_halves", "needless_shuffle", "HashAggregate", "UNION ALL"),
+    ("an_insert_for_each_row", "action_loop", "Insert", "write them once"),
+    ("a_view_that_infers_its_columns", "schema_inference", "Scan", "declare the columns"),
+    ("a_table_function_that_splits", "udf", "UDTF", "replace words_of() on p_name"),
+    ("a_low_limit_on_records", "small_files_written", "Insert", "remove maxRecordsPerFile"),
 ]
 
 
@@ -81,8 +90,24 @@ def test_a_healthy_job_in_a_new_jvm_has_no_finding(job):
     assert report_of(job).findings == []
 
 
-def test_a_pandas_function_has_only_a_bound():
-    assert report_of("pandas_udf_that_loops").findings[0].saving_s is None
+@pytest.mark.parametrize("job", ["pandas_udf_that_loops", "loop_on_the_driver"])
+def test_work_that_may_be_needed_has_only_a_bound(job):
+    first = report_of(job).findings[0]
+    assert first.saving_s is None
+    assert first.upper_bound_s > seconds(job) / 2
+
+
+@pytest.mark.parametrize(
+    ("job", "saved_s"),
+    [
+        ("an_insert_for_each_row", 4.2),  # Whole stages go, with their scheduling.
+        ("a_filter_after_grouped_pandas", 8.3),  # Python's workers must still start.
+        ("a_table_cached_for_one_query", 12.0),  # The scan then reads fewer columns.
+    ],
+)
+def test_a_price_counts_what_goes_with_the_work_and_what_stays(job, saved_s):
+    """Against the median of three reruns."""
+    assert report_of(job).findings[0].saving_s == pytest.approx(saved_s, rel=0.1)
 
 
 def test_a_cache_spares_the_count_and_not_the_query_that_needs_more_columns():
@@ -91,10 +116,17 @@ def test_a_cache_spares_the_count_and_not_the_query_that_needs_more_columns():
     assert (repeat.operator.name, repeat.stage_id) == ("SortMergeJoin", "6")
 
 
-def test_python_functions_before_three_actions_are_one_finding_and_a_repeat():
-    udf, repeat = report_of("an_rdd_parsed_for_each_action").findings
-    assert (udf.kind, repeat.kind, repeat.details["times"]) == ("udf", "recompute", 3)
+def test_python_functions_before_three_actions_are_to_be_cached_before_they_are_rewritten():
+    (repeat,) = report_of("an_rdd_parsed_for_each_action").findings
+    assert (repeat.kind, repeat.details["times"]) == ("recompute", 3)
     assert repeat.saving_s > seconds("an_rdd_parsed_for_each_action") / 3
+
+
+def test_python_between_two_dataframes_is_blamed_and_its_sample_is_not_too_few_tasks():
+    """The aggregate's timer covers the RDDs before it, and `toDF` reads one partition to learn the types."""
+    report = report_of("a_detour_through_an_rdd")
+    assert ([finding.kind for finding in report.findings], report.operators[0].name) == (["udf"], "PythonRDD")
+    assert {one.source.file for one in report.operators if one.source} == {"/jobs/_spark_jobs.py"}
 
 
 def test_splits_are_sized_by_the_files_and_not_by_the_few_bytes_that_tasks_count():
@@ -108,9 +140,11 @@ def test_a_second_core_splits_a_file_whose_batches_show_several_row_groups():
     assert what_if(obsdk.load(RECORDINGS / "one_core.zstd"), cores=2).predicted_s == pytest.approx(15.8, rel=0.1)
 
 
-def test_the_range_of_a_cold_driver_reaches_over_its_start():
-    """In a warm JVM this job took 14.6 s less."""
-    assert report_of("cold_jvm").findings[0].saving_range_s[1] == pytest.approx(14.6, rel=0.1)
+def test_a_cold_driver_has_no_price():
+    """In a warm JVM this job took 14.6 s less, of which its tasks show 4."""
+    (cold,) = report_of("cold_jvm").findings
+    assert (cold.kind, cold.saving_s, cold.upper_bound_s) == ("warm_up", None, None)
+    assert "9.2 s before its first stage" in cold.evidence
 
 
 def test_prices_are_near_what_the_twins_saved():

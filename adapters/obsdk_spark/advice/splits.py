@@ -8,6 +8,7 @@ from obsdk_spark._settings import COALESCE, Settings
 from obsdk_spark.advice.context import Context
 
 SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
+_KEEPS_ITS_TASKS = "Coalesce$|Coalesce,|InMemoryTableScan|In-memory"
 _READ_AHEAD = 1.2
 _FIXED_BY = {
     "spark.default.parallelism",
@@ -31,7 +32,7 @@ def read_a_file_whole(app: obsdk.Application, stage_span_id: str) -> bool:
         total = max((scan.bytes or 0) + (scan.files or 0) * open_cost for scan in scans)
         size = min(size, max(open_cost, total // cores))
     most = timeline.tasks.sum_of("input_bytes")[timeline.tasks.of_stage[stage_span_id]].max()
-    return bool(most > _READ_AHEAD * size) and not c.runs("Coalesce$|Coalesce,|InMemoryTableScan")
+    return bool(most > _READ_AHEAD * size) and not c.runs(_KEEPS_ITS_TASKS)
 
 
 def _fewest_row_groups(plan: obsdk.Plan, scan: obsdk.Step, settings: Settings) -> int:
@@ -51,7 +52,7 @@ def tell_simulator(app: obsdk.Application) -> None:
     def most_tasks(stage_span_id: str) -> int:
         c, own = Context(app, stage_span_id), app.timeline.tasks.of_stage[stage_span_id]
         settings = c.settings
-        if c.is_stream or c.runs("Coalesce$|Coalesce,|InMemoryTableScan") or settings.values.keys() & _FIXED_BY:
+        if c.is_stream or c.runs(_KEEPS_ITS_TASKS) or settings.values.keys() & _FIXED_BY:
             return 0
         if c.runs("AQEShuffleRead") and settings.coalesces and settings.is_on(f"{COALESCE}.parallelismFirst", True):
             pieces = shuffled()[own].sum() / max(settings.size(f"{COALESCE}.minPartitionSize", "1m"), 1)

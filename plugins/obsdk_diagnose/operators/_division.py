@@ -61,9 +61,13 @@ def divide(stage: StageWork, steps: list[Step], sampled: Sampled | None) -> dict
     # A timer that covers its inputs is shared by those below it that no nearer timer covers.
     unsettled: dict[Step, list[Step]] = {}
     spent: dict[Step, float] = {}
-    for step in steps:
+    # A plan that starts from values made in this very stage has no edge to the operators that made them.
+    entry = next((step for step in steps if step.role == "values" and step.query_id), None)
+    makers = [step for step in steps if entry and not step.query_id and step.role != "write"]
+    for step in (step for step in steps if step not in makers):
         below = [source for source in step.inputs if source in unsettled and not runs[step].reads]
         sharing = [one for source in below for one in unsettled.pop(source)] + [step] * (runs[step].timer != "all")
+        sharing += makers if step is entry else []
         spent[step] = ns[step] + sum(spent[source] for source in below)
         if step in timers and runs[step].timer in ("inputs", "open"):
             left = max(timers[step] - spent[step], 0)

@@ -7,10 +7,8 @@ import obsdk
 from obsdk import Step, Words
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import in_code, more_heap
-from obsdk_spark.advice.plans.repeats import WORTH_KEEPING, Recompute, whole_uses
-from obsdk_spark.advice.plans.work import PERHAPS, Range, Suspect, Work, raw_text, shares
-
-_NOT_READ_BACK = Range(0.5, 0.9, 1)
+from obsdk_spark.advice.plans.repeats import WORTH_KEEPING, Recompute, is_dear, whole_uses
+from obsdk_spark.advice.plans.work import Range, Suspect, Work, raw_text, shares, stored_columns
 
 
 class UnusedCache(Recompute):
@@ -20,8 +18,8 @@ class UnusedCache(Recompute):
     def words(self, app: obsdk.Application) -> Words:
         return Words(
             "A cache that is used only once",
-            f"the result of {self._what} was cached, and nothing read it a second time",
-            [in_code(f"remove the cache() or persist() after {self._what}")],
+            f"the result of {self._what} was cached, and nothing read its columns a second time",
+            [in_code(f"remove the cache(), persist() or CACHE TABLE after {self._what}")],
             basis="a replay without filling and reading the cache; filters and columns could then reach the scan too",
         )
 
@@ -66,10 +64,23 @@ def _of_dataframes(work: Work) -> Iterator[Suspect]:
         if lost := whole_uses(work, filled)[1:]:
             costs = shares({below for step in dict(lost) for below in step.upstream() if below.stages})
             part = {stage: costs[stage] for _, stage in lost}
-            yield Suspect(LostCache(times=len(lost) + 1, _what=what), lost[0][0], [(part, _NOT_READ_BACK)], key)
-        elif all_reads_seen and len(same) == len(first.consumers) == 1 and len(first.runs) <= 2:
-            cuts = [(shares([first]), Range(0.5, 1, 1)), (shares(under), PERHAPS)]
+            yield Suspect(LostCache(times=len(lost) + 1, _what=what), lost[0][0], [(part, Range(0.5, 0.9, 1))], key)
+        elif all_reads_seen and _is_read_once(same, under):
+            # Without the cache, a plain scan would read only the columns that are used.
+            used, kept = (
+                max(raw_text(step).partition("]")[0].count("#") for step in same),
+                len(stored_columns(under[-1])),
+            )
+            pruned = 0 if any(map(is_dear, under)) else max(1 - used / max(kept, 1), 0)
+            cuts = [(shares(same), Range(0.5, 1, 1)), (shares(under), Range(0, pruned, 1))]
             yield Suspect(UnusedCache(rows=first.rows_in, _what=what), first, cuts, key)
+
+
+def _is_read_once(readers: list[Step], under: list[Step]) -> bool:
+    """A count reads no column. Of plain columnar files it needs no cache, and is there to fill one."""
+    if len(readers) == 2 and not any(map(is_dear, under)):
+        readers = [reader for reader in readers if "#" in raw_text(reader)]
+    return len(readers) == 1 and len(readers[0].consumers) == 1 and len(readers[0].runs) <= 2
 
 
 def _lost_rdd(work: Work, rdd: Step) -> Suspect | None:
@@ -91,7 +102,7 @@ def _lost_rdd(work: Work, rdd: Step) -> Suspect | None:
     if not part:
         return None
     cause = LostCache(span_id=max(part, key=part.__getitem__), times=len(part) + 1, _what=rdd.label)
-    return Suspect(cause, rdd, [(part, _NOT_READ_BACK)])
+    return Suspect(cause, rdd, [(part, Range(0.6, 1, 1))])
 
 
 def _by_partition(work: Work, stage: str) -> dict[float, tuple[tuple[float, ...], float]]:

@@ -10,6 +10,7 @@ import obsdk
 from obsdk import Step, Words, edits, format_seconds, kinds
 from obsdk_spark.advice.fixes import in_code
 from obsdk_spark.advice.plans.work import (
+    NEARLY_ALL,
     PERHAPS,
     PlanCause,
     Range,
@@ -27,6 +28,7 @@ _FEWEST_ROUNDS = 5
 _ONE_ANSWER = re.compile(r"(count|sum|mean|max|min|collect|saveAs\w+) at ")
 """Iterative algorithms, whose rounds cannot be joined, end theirs in `reduce` or `aggregate`."""
 _COMPARISON = re.compile(r"(\w+(?:\([^()]*(?:\([^()]*\))?[^()]*\))?) ([<>]?=|[<>]|IN) (\(?[^()]+)\)")
+_LONG = re.compile(r"\d\.\d{10,}")
 _FEW_ROWS = 10_000
 """On so few rows a task, an operator's time is that of starting it."""
 _OWN_CODE_NS = 1_000_000_000
@@ -108,11 +110,17 @@ def _loop(work: Work, rounds: list[list[Step]]) -> Suspect | None:
     queries = [work.spans[_action(work, steps[0].query_id)] for steps in rounds]
     in_turn = all((one.end_ns or 0) <= (following.start_ns or 0) for one, following in pairwise(queries))
     texts = {tuple(plain(step.description or "") for step in steps) for steps in rounds}
-    if not in_turn or 2 * len(texts) <= len(rounds) or not (fix := _fix(rounds[0], rounds[-1])):
+    fix = _fix(rounds[0], rounds[-1]) if 2 * len(texts) > len(rounds) else None
+    if len(texts) == 1 and all(map(_appends_a_few, rounds)):
+        fix = "gather the rounds' rows in a list, and write them once"
+    if not (in_turn and fix):
         return None
-    gaps = [gap for query in queries[1:] for gap in _gaps(work, query.start_ns or 0, query.end_ns)]
+    # A round that opens its files anew runs stages for that before its query.
+    pauses = (work.stages[work.stage_from(a.end_ns) : work.stage_from(b.start_ns)] for a, b in pairwise(queries))
+    openings = [stage for pause in pauses for stage in pause if _opens_files(work, stage.id)]
+    gaps = [gap for span in (*queries[1:], *openings) for gap in _gaps(work, span.start_ns or 0, span.end_ns)]
     driver_ns, part = sum(gap.ns for gap in gaps), shares(_spared(work, rounds))
-    gone = edits.Drop([stage for stage, share in part.items() if share > 0.99])
+    gone = edits.Drop([stage for stage, share in part.items() if share > NEARLY_ALL] + [s.id for s in openings])
     sources = [step for steps in rounds for step in steps if step.role.endswith("scan") or step.role == "cache"]
     tables = {step.subject for step in sources}
     cause = ActionLoop(
@@ -122,9 +130,22 @@ def _loop(work: Work, rounds: list[list[Step]]) -> Suspect | None:
         _table=tables.pop() if len(tables) == 1 else None,
         _fix=fix,
     )
-    named = max(sources or rounds[-1][-1:], key=lambda step: step.task_s)
+    writes = [step for step in rounds[-1] if step.role == "write"]
+    named = max(sources or writes or rounds[-1][-1:], key=lambda step: step.task_s)
     cuts = [(part, Range(0.7, 1, 1)), (whole(gap.stage_span_id or "" for gap in gaps), PERHAPS)]
     return Suspect(cause, named, cuts, named.subject or named.label, [*gaps, gone], driver_ns)
+
+
+def _opens_files(work: Work, stage: str) -> bool:
+    return "DataFrameReader" in work.api(stage) and work.totals[stage].input_rows < _FEW_ROWS
+
+
+def _appends_a_few(steps: list[Step]) -> bool:
+    """Rows that the driver made, whose values no plan shows."""
+    appends = (step for step in steps if step.role == "write" and "Append" in raw_text(step))
+    return all(step.role == "values" for step in _sources(steps)) and any(
+        0 < (s.rows or 0) < _FEW_ROWS for s in appends
+    )
 
 
 def _of_rdds(work: Work) -> Iterator[Suspect]:
@@ -198,6 +219,8 @@ def _fix(first: list[Step], last: list[Step]) -> str | None:
     def differ(name: str) -> bool:
         return [detail(step, name) for step in _sources(first)] != [detail(step, name) for step in _sources(last)]
 
+    if not _computed_constants(last) <= _computed_constants(first):
+        return None
     writes = any(step.role == "write" for step in first)
     tests = _tests(first) ^ _tests(last)
     if varied := ", ".join(sorted({tested for tested, how, _ in tests if how == "="})):
@@ -213,6 +236,13 @@ def _fix(first: list[Step], last: list[Step]) -> str | None:
     if writes or any("ExistingRDD" in step.name for step in first):
         return None
     return "compute all the rounds' figures in one agg() or select(), and run one action"
+
+
+def _computed_constants(steps: list[Step]) -> set[str]:
+    """Those in its formulas that nobody typed, and so an earlier round gave, as in a gradient descent."""
+    return {
+        number for step in steps if step.role in ("project", "aggregate") for number in _LONG.findall(raw_text(step))
+    }
 
 
 def _tests(steps: list[Step]) -> set[tuple[str, str, str]]:

@@ -8,15 +8,27 @@ import obsdk
 from obsdk import Step, Words, format_bytes, format_seconds
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import assigned, in_code, worded
-from obsdk_spark.advice.plans.work import ALL, PERHAPS, PlanCause, Range, Suspect, Work, detail, plain, raw_text
+from obsdk_spark.advice.plans.work import (
+    ALL,
+    PERHAPS,
+    PlanCause,
+    Range,
+    Suspect,
+    Work,
+    detail,
+    plain,
+    raw_text,
+    stored_columns,
+)
+from obsdk_spark.read.events.roles import dear_calls, dear_expressions
 
 Use = tuple[Step, str]
 """An operator, and a stage that computed it."""
 
 # A cache is no quicker to read than a columnar file or a shuffle, so it pays only above one of these.
 WORTH_KEEPING = ("text_scan", "python", "function", "join", "loop_join", "aggregate", "window")
-# Orders of magnitude for a row of a few columns.
-_STORE_NS, _LOAD_NS = 400, 80
+# Orders of magnitude: storing one value in a cache, and loading a row of a few.
+_STORE_NS, _LOAD_NS = 300, 80
 _ALIKE, _PROBABLY = 1.5, Range(0, 0.8, 1)
 _PARTIAL = re.compile(r"^(take|first|head|show|showString|isEmpty|runJob|toLocalIterator) at |CollectLimit")
 _ALIAS, _BARE_COLUMNS = re.compile(r" AS [^#]*(#\d+)L?"), re.compile(r"^(Project \[|, )(\w+#\d+L?, )*")
@@ -34,7 +46,7 @@ class Recompute(PlanCause):
 
 
 class Repeated(Recompute):
-    explains = ("full_scan",)
+    explains = ("full_scan", "udf")
     times: int
     repeated_s: float
     rows: int
@@ -49,8 +61,9 @@ class Repeated(Recompute):
     _stage_keys: list[str]
 
     def covers(self, other: obsdk.Cause) -> bool:
-        """Of the scans' faults, only their format: it matters less once they are read once."""
-        return hasattr(other, "format") and getattr(other, "_stages", frozenset()) >= self._stages
+        """A scan's format and an RDD's functions take a rewrite, and matter far less once they run once."""
+        is_lessened = hasattr(other, "format") or (other.kind == "udf" and self._is_alike and self.times > 2)
+        return is_lessened and getattr(other, "_stages", frozenset()) >= self._stages
 
     def words(self, app: obsdk.Application) -> Words:
         settings, size = Context(app, self.span_id).settings, f"{format_bytes(self.bytes)} of " if self.bytes else ""
@@ -85,7 +98,7 @@ def find(work: Work) -> Iterator[Suspect]:
     columns: dict[Step, int] = {}
     for step in order:
         uses[identities[step]] += [(step, stage) for stage in step.stages]
-        columns[step] = sum(columns[source] for source in step.inputs) or detail(step, "ReadSchema").count(":")
+        columns[step] = sum(columns[source] for source in step.inputs) or len(stored_columns(step))
     again: dict[Step, list[str]] = defaultdict(list)
     for same in uses.values():
         # A cache is filled with all that is used, so it spares the queries that read fewer columns, such as a count.
@@ -108,9 +121,12 @@ def find(work: Work) -> Iterator[Suspect]:
     for identity, steps in groups.items():
         if _is_planned_twice(steps):
             continue
-        is_dear = any(step.role in WORTH_KEEPING or (step.weight or 0) > 50 or "JDBC" in step.name for step in steps)
-        if is_dear or _goes_on_alike(work, steps[0], uses[identity]):
+        if any(map(is_dear, steps)) or _goes_on_alike(work, steps[0], uses[identity]):
             yield _suspect(work, steps, again, uses[identity])
+
+
+def is_dear(step: Step) -> bool:
+    return step.role in WORTH_KEEPING or (step.weight or 0) > 50 or "JDBC" in step.name
 
 
 def _is_planned_twice(steps: list[Step]) -> bool:
@@ -135,10 +151,18 @@ def _suspect(work: Work, steps: list[Step], again: dict[Step, list[str]], uses: 
     top, named = steps[0], next((step for step in steps if step.role in WORTH_KEEPING), steps[0])
     totals, times = work.totals[again[top][0]], len(whole_uses(work, uses))
     rows = (top.rows_out or 0) // len(top.stages) if top.query_id else totals.input_rows
+    what = named.label + (" and its filter" if top.role == "filter" else "")
+    if _dear_formulas(top) and len({plain(raw_text(step)) for step, _ in uses}) > 1:  # Only the formulas are shared.
+        rows, formulas = (top.rows_in or 0) // len(top.stages), str(dear_calls(raw_text(top)))
+        what = f"{steps[-1].label} and {formulas}" if steps[-1].role == "text_scan" else formulas
+        named = steps[-1] if steps[-1].role == "text_scan" else top
     repeated_ns = work.task_ns(part)
     rest = {stage: 1 - share for stage, share in part.items() if top.query_id is None}
     is_alike = _goes_on_alike(work, top, uses)
-    kept = ALL.less(rows * (_STORE_NS + times * _LOAD_NS) / max(repeated_ns, 1))
+    columns = (
+        {name for step, _ in uses for scan in step.upstream() for name in stored_columns(scan)} if top.query_id else ()
+    )
+    kept = ALL.less(rows * (max(len(columns), 1) * _STORE_NS + times * _LOAD_NS) / max(repeated_ns, 1))
     cuts = [(part, kept), (rest, _PROBABLY if is_alike else PERHAPS)]
     cause = Repeated(
         span_id=max(part, key=lambda stage: work.task_ns({stage: part[stage]})),
@@ -148,7 +172,7 @@ def _suspect(work: Work, steps: list[Step], again: dict[Step, list[str]], uses: 
         bytes=(named.bytes or totals.input_bytes) if named.role == "text_scan" else 0,
         _perhaps_s=work.task_ns(rest) / 1e9,
         _is_alike=is_alike,
-        _what=named.label + (" and its filter" if top.role == "filter" else ""),
+        _what=what,
         _is_scan=named.role == "text_scan",
         _is_rdd=top.query_id is None and (top.name[0].islower() or top.name.endswith("RDD")),
         _is_shuffled=top.query_id is not None and any(step.role == "shuffle" for step in steps),
@@ -209,7 +233,16 @@ def _identities(work: Work, order: list[Step]) -> dict[Step, int]:
             computed[step.query_id, id] = number(step.query_id, formula, plain(formula))
         keeps_rows = step.role in ("project", "plumbing") and not re.search(r"Limit|UDF\(|\.\.\.|Object", text)
         passed_on[step] = inputs[0] if len(inputs) == 1 and step.query_id and keeps_rows else identities[step]
+        # Spark moves a column's formula into whichever operator uses it.
+        if len(inputs) == 1 and (formulas := _dear_formulas(step)):
+            identities[step] = number(step.query_id, " ".join(formulas), inputs, frozenset(map(plain, formulas)))
     return identities
+
+
+def _dear_formulas(step: Step) -> list[str]:
+    """Without the JVM's UDFs, which all look alike."""
+    may_have = step.query_id and (step.weight or 0) > 10 and step.role != "loop_join" and "UDF(" not in raw_text(step)
+    return sorted(set(dear_expressions(raw_text(step)))) if may_have else []
 
 
 def _batch(work: Work, source: Step) -> str | None:
@@ -232,6 +265,8 @@ def _own_identity(work: Work, step: Step) -> Hashable:
         read_whole = step.role == "text_scan" and step.bytes and totals.input_bytes >= 0.9 * step.bytes
         files = step.id if "_delta_log" in location else location
         return files, plain(detail(step, "PartitionFilters")), step.files, step.bytes, read_whole or rows
+    if step.rows and re.search("Scan (hive|JDBC)", step.name):  # Without the columns, which each query prunes.
+        return plain(text.partition("HiveTableRelation")[2]), detail(step, "PushedFilters"), rows
     # Only its ids tell one anonymous function, or one local table, from another.
     is_opaque = step.role in ("python", "function") or "UDF(" in text or (not step.inputs and "Range" not in step.name)
     return re.sub(r"pythonUDF\d+#\d+", "", text) if is_opaque else plain(text), rows

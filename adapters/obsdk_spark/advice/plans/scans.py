@@ -20,18 +20,30 @@ from obsdk_spark.advice.plans.work import (
     detail,
     raw_text,
     shares,
+    shuffling,
+    stored_columns,
     whole,
 )
+from obsdk_spark.read.events.roles import text_format
 
 _MANY_FILES = 200
 _FEW_KEPT = 0.2
 # Functions that keep a column's order, compared with a constant: a range of the bare column says the same.
+_ORDERED = (
+    r"(?:cast|to_date|year|date_format|trunc|from_unixtime|unix_timestamp|gettimestamp|date_add|date_sub|add_months"
+    r"|datediff|substring(?=\(\w+#\d+, 1,))\(|(?:date_trunc|datediff)\([\w-]+, "
+)
+_TIDYING = r"(?:lower|upper|trim)\("
+_COMPARED = r" (?:[<>]?=|[<>]|IN|INSET) (?![\w(]*#)[^#)]+"
 _WRAPPED = re.compile(
-    r"\b(?:(?:cast|to_date|year|date_format|trunc|from_unixtime|unix_timestamp|substring(?=\(\w+#\d+, 1,))\("
-    r"|date_trunc\(\w+, )+(\w+)#\d+[^#]*?\) (?:[<>]?=|[<>]|IN) (?![\w(]*#)[^#)]+"
+    rf"\b(?:{_ORDERED}|{_TIDYING})+(\w+)#\d+[^#]*?\){_COMPARED}"
+    rf"|\((\w+)#\d+L? [-+*] [\d.]+\){_COMPARED}"
     r"|StartsWith\((?:cast|date_format)\((\w+)#\d+[^#]*?\), [^#)]+\)"
 )
-_READER = re.compile(r"DataFrameReader\.(\w+)")
+_A_DATE = re.compile(r"\b(19|20)\d\d-\d\d|\byear\(")
+_OF_TIME = re.compile(r"(?i)date|day|month|year|week|\b(\w+_)?(dt|ds|ym|ymd)\b")
+_UNSTEADY = re.compile(r"\b(randn?|uuid|monotonically_increasing_id|input_file_name|spark_partition_id)\(", re.I)
+_READER = re.compile(r"DataFrameReader\.(\w+)|SparkSession\.(sql)$")
 
 
 class FullScan(PlanCause):
@@ -74,10 +86,13 @@ class WrappedColumn(Filtered):
     _test: str
 
     def words(self, app: obsdk.Application) -> Words:
+        fix = f"compare {self.column} itself with constants of its own type, as a range"
+        if re.match(_TIDYING, self._test):
+            fix = f"have {self.column} stored in that form, and compare the column itself"
         return Words(
             "A filter that the scan cannot use",
             f"{self.seen}; {self._test} wraps {self.column}, so it was not pushed down",
-            [in_code(f"compare {self.column} itself with constants of its own type, as a range")],
+            [in_code(fix)],
             basis="a replay without that function; what the scan can skip depends on the order of the files' rows",
         )
 
@@ -87,11 +102,12 @@ class EveryPartition(Filtered):
     _columns: str
 
     def words(self, app: obsdk.Application) -> Words:
+        how = "with the same dates" if self.figure == "price" else "if the rows lie in few partitions"
         return Words(
             "A scan with no partition filter",
             f"{self.seen}, from all its {self.partitions:,} partitions",
             [
-                in_code(f"filter {self.table} on {self._columns} too, if the rows lie in few partitions"),
+                in_code(f"filter {self.table} on {self._columns} too, {how}"),
                 in_code("partition or sort the table by the column that is filtered"),
             ],
             basis="a replay that reads the fewest partitions that could hold those rows",
@@ -131,10 +147,13 @@ class SchemaInference(PlanCause):
     def words(self, app: obsdk.Application) -> Words:
         read = f"{format_bytes(self.bytes)}, {self.rows:,} rows," if self.rows else "every file's footer"
         instead = {"csv": ", in place of inferSchema", "parquet": ", in place of mergeSchema"}.get(self._reader, "")
+        reader, fix = f"read.{self._reader}()", f"give read.{self._reader}() a schema{instead}"
+        if self._reader == "sql":
+            reader, fix = "a SQL statement", "declare the columns, as in CREATE TEMPORARY VIEW name (columns) USING"
         return Words(
             "Inferring a schema",
-            f"read.{self._reader}() went through {read} only to learn the columns' types",
-            [in_code(f"give read.{self._reader}() a schema{instead}; print the inferred one once to get it")],
+            f"{reader} went through {read} only to learn the columns' types",
+            [in_code(f"{fix}; print the inferred schema once to get it")],
             basis="a replay without that pass",
         )
 
@@ -171,77 +190,103 @@ def find(work: Work) -> Iterator[Suspect]:
             cause = SmallFiles(_operator=scan.label, files=scan.files, bytes=scan.bytes, figure="bound")
             yield Suspect(cause, scan, [(whole(scan.stages), PERHAPS)], scan.label)
         yield from _text(work, scan)
-        yield from _late_filter(scan)
-        yield from _unpruned(work, scan)
+        if suspect := _late_filter(work, scan) or _unpruned(work, scan):
+            yield suspect
 
 
 def _inferences(work: Work) -> Iterator[Suspect]:
     """A reader runs stages of its own only to list files, to find a header, and for this."""
     for stage in work.stages:
-        job = work.spans.get(stage.parent_id or "")
-        reader = _READER.search(work.run.attributes(stage.id).get("spark.stage.api", ""))
-        steps = work.plan.of_stage.get(stage.id, [])
-        scan = next((step for step in steps if step.role == "text_scan"), None)
-        if not (reader and job and steps) or "Listing leaf files" in (job.name or "") or "Delta" in (job.name or ""):
+        job, steps = work.spans.get(stage.parent_id or ""), work.plan.of_stage.get(stage.id, [])
+        if not (job and steps and (found := _READER.search(work.api(stage.id)))):
             continue
-        totals = work.totals[stage.id]
-        merges = reader[1] in ("parquet", "orc") and totals.tasks > 1 and len(steps) <= 2
-        if merges or (scan and totals.input_rows > totals.tasks):
-            cause = SchemaInference(
-                span_id=stage.id, bytes=totals.input_bytes, rows=totals.input_rows, _reader=reader[1]
-            )
+        reader, totals = found[1] or found[2], work.totals[stage.id]
+        scan = next((step for step in steps if step.role == "text_scan"), None)
+        # A statement's own work is all in its plan.
+        is_planned = reader == "sql" and not any(step.role == "function" and not step.query_id for step in steps)
+        if is_planned or re.search("Listing leaf files|Delta", job.name or ""):
+            continue
+        merges = reader in ("parquet", "orc") and totals.tasks > 1 and len(steps) <= 2
+        parses = totals.input_rows > totals.tasks or totals.input_bytes > totals.tasks * MIB
+        if merges or (parses and (scan or reader in ("csv", "json", "xml"))):
+            cause = SchemaInference(span_id=stage.id, bytes=totals.input_bytes, rows=totals.input_rows, _reader=reader)
             # The next scan would then be the one to meet cold code and a cold disk cache.
-            yield Suspect(cause, scan or steps[0], [(whole([stage.id]), Range(0.7, 1, 1))], reader[1])
+            yield Suspect(cause, scan or steps[0], [(whole([stage.id]), Range(0.7, 1, 1))], reader)
 
 
 def _text(work: Work, scan: Step) -> Iterator[Suspect]:
-    format, size = scan.name.split()[-1].upper(), scan.bytes or 0
-    if format not in ("CSV", "JSON", "XML") or not size or work.totals[scan.main_stage].input_bytes < size / 2:
+    format, read = text_format(scan.description or ""), work.totals[scan.main_stage].input_bytes
+    size = scan.bytes or read
+    if scan.role != "text_scan" or not format or format == "TEXT" or not size or read < size / 2:
         return
     last = [scan, *above(scan, "project", "filter", "plumbing", "shuffle", "sort", "python", "function", "expand")][-1]
     if last.role != "write":  # That is the conversion itself.
-        columns = detail(scan, "ReadSchema").count(":")
+        columns = len(stored_columns(scan) or _scanned(scan))
         cause = TextFormat(table=_table(scan), rows=scan.rows or 0, format=format, bytes=size, _columns=columns)
         yield Suspect(cause, scan, [(shares([scan]), ALL.less(0.1))], scan.label)
 
 
-def _late_filter(scan: Step) -> Iterator[Suspect]:
-    chain = above(scan, "project", "filter", "python", "function")
-    late = list(dropwhile(lambda step: step.role not in ("python", "function"), chain))
+def _is_barrier(step: Step) -> bool:
+    return step.role in ("python", "function") or (step.role == "project" and bool(_UNSTEADY.search(raw_text(step))))
+
+
+def _late_filter(work: Work, scan: Step) -> Suspect | None:
+    chain = above(scan, "project", "filter", "python", "function", "shuffle", "sort", "plumbing")
+    late = list(dropwhile(lambda step: not _is_barrier(step), chain))
     if not (test := next((step for step in late if step.role == "filter"), None)):
-        return
+        return None
     rows, kept, tested = late[0].rows_in or 0, test.rows, _columns(raw_text(test))
     unchanged = tested and set(tested) <= set(_scanned(scan)) and test.rows_in == rows
-    if unchanged and kept is not None and kept < _FEW_KEPT * rows:
-        cause = LateFilter(
-            table=_table(scan), rows=rows, kept_rows=kept, _columns=", ".join(tested), _barrier=late[0].label
-        )
-        dropped = 1 - kept / rows
-        cuts = [(shares(late[: late.index(test)]), Range(dropped / 2, dropped, 1)), (shares([scan]), PERHAPS)]
-        yield Suspect(cause, test, cuts)
+    if not unchanged or kept is None or kept >= _FEW_KEPT * rows:
+        return None
+    barrier = f"{found[0]})" if (found := _UNSTEADY.search(raw_text(late[0]))) else late[0].label
+    cause = LateFilter(table=_table(scan), rows=rows, kept_rows=kept, _columns=", ".join(tested), _barrier=barrier)
+    dropped = Range((1 - kept / rows) / 2, 1 - kept / rows, 1)
+    skipped = dropped if set(tested) <= set(_partition_columns(scan)) else PERHAPS
+    part = shares([*shuffling(late[0].inputs[0]), *late[: late.index(test)]])
+    working = max(1 - work.python_start_ns(late[0]) / max(work.task_ns(part), 1), 0)  # Python starts for few rows too.
+    return Suspect(cause, test, [(part, Range(*(working * end for end in dropped))), (shares([scan]), skipped)])
 
 
-def _unpruned(work: Work, scan: Step) -> Iterator[Suspect]:
+def _unpruned(work: Work, scan: Step) -> Suspect | None:
     *between, test = [scan, *above(scan, "project")]
-    table, rows, kept = _table(scan), scan.rows or 0, test.rows
+    table, rows, kept, text = _table(scan), scan.rows or 0, test.rows, raw_text(test)
     if test.role != "filter" or kept is None or kept > _FEW_KEPT * rows:
-        return
+        return None
     dropped, partitions = 1 - kept / rows, int(work.plan.measures[scan.id].get("number of partitions read", 0))
-    if scan.role == "scan" and detail(scan, "PushedFilters") and (found := _WRAPPED.search(raw_text(test))):
-        column = found[1] or found[2]
-        cause: FullScan = WrappedColumn(table=table, rows=rows, kept_rows=kept, column=column, _test=brief(found[0]))
+    reads_all, keys = partitions > 1 and detail(scan, "PartitionFilters") == "[]", ", ".join(_partition_columns(scan))
+    by_date = reads_all and _OF_TIME.search(keys) and _A_DATE.search(text)
+    if not by_date and scan.role == "scan" and detail(scan, "PushedFilters") and (found := _WRAPPED.search(text)):
+        # The function's own time goes for certain, and the scan's only if the files' rows are in order.
+        cause: FullScan = WrappedColumn(
+            table=table,
+            rows=rows,
+            kept_rows=kept,
+            column=found[found.lastindex or 0],
+            _test=brief(found[0]),
+            figure="price" if test.task_s >= scan.task_s else "bound",
+        )
         cuts = [(shares([test]), Range(0.5, 1, 1)), (shares(between), Range(0, dropped / 2, dropped))]
-        yield Suspect(cause, scan, cuts)
-    elif partitions > 1 and detail(scan, "PartitionFilters") == "[]" and not _skips_by_range(scan):
-        stored = re.findall(r"[<,](\w+):", detail(scan, "ReadSchema"))
-        keys = (
-            [] if "..." in raw_text(scan).partition("]")[0] else [name for name in _scanned(scan) if name not in stored]
-        )
-        named = ", ".join(keys) if keys and detail(scan, "ReadSchema").endswith(">") else "its partition column"
-        cause = EveryPartition(
-            table=table, rows=rows, kept_rows=kept, partitions=partitions, _columns=named, figure="bound"
-        )
-        yield Suspect(cause, scan, [(shares([*between, test]), Range(0, 0, min(dropped, 1 - 1 / partitions)))])
+        return Suspect(cause, scan, cuts)
+    if not (by_date or (reads_all and not _skips_by_range(scan))):
+        return None
+    cause = EveryPartition(
+        table=table,
+        rows=rows,
+        kept_rows=kept,
+        partitions=partitions,
+        _columns=keys or "its partition column",
+        # Where dates alone dropped the rows, the same dates would drop their partitions.
+        figure="price" if by_date and len(_columns(text)) == 1 else "bound",
+    )
+    most = min(dropped, 1 - 1 / partitions)
+    return Suspect(cause, scan, [(shares([*between, test]), Range(0.7 * most, most, most))])
+
+
+def _partition_columns(scan: Step) -> list[str]:
+    """None where the plan's text was cut short."""
+    is_whole = "..." not in raw_text(scan).partition("]")[0] and detail(scan, "ReadSchema").endswith(">")
+    return [name for name in _scanned(scan) if name not in stored_columns(scan)] if is_whole else []
 
 
 def _skips_by_range(scan: Step) -> bool:

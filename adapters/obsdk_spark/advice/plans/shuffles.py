@@ -1,26 +1,42 @@
 """Shuffles and sorts that the job asked for and nothing needs, and work squeezed into few partitions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import obsdk
-from obsdk import Step, Words, format_bytes, kinds
+from obsdk import Step, Words, edits, format_bytes, kinds
+from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import PlanCause, Range, Suspect, Work, above, raw_text, shares, whole
+from obsdk_spark.advice.plans.work import (
+    PERHAPS,
+    PlanCause,
+    Range,
+    Suspect,
+    Work,
+    above,
+    feeding,
+    raw_text,
+    shares,
+    whole,
+)
 
 _ASKED_FOR = re.compile(r"REPARTITION|RoundRobin|rangepartitioning|\), false, \[id=")
 _NEEDS_ARRANGEMENT = re.compile(
     r"(first|last|collect_\w+|listagg|any_value|_increasing_id|partition_id|randn?)\(", re.I
 )
 _BY_PARTITION = re.compile(r"Limit|Merge|Shuffled\w*Join|Pandas|InArrow|(Aggregate|Window)Python|UDTF")
+_KEEPS_ONE = re.compile(r"Aggregate\(keys?=\[.+functions=\[((partial_)?first\([^()]+\)(, )?)*\]")
+_SPREADING_S, _MOST_ADDED = 1e-6, 0.25
+"""For a row, and as a share of a stage's work."""
+_TAKES = re.compile(r"(take|first|isEmpty|runJob|toLocalIterator) at ")
 _SHRINKS = 100
 _FEWEST_ROWS = 100_000
 """Fewer cost next to nothing to move, and are spread because each is much work."""
 
 
 class NeedlessShuffle(PlanCause):
-    """The job repartitioned or sorted rows whose next step does not depend on their place or order.
+    """The job repartitioned or sorted rows for a step that has no use for it, or deduplicated unique ones.
 
     Remove that call. The price is that of the shuffle and the sort.
     """
@@ -42,6 +58,16 @@ class NeedlessShuffle(PlanCause):
         )
 
 
+class NeedlessDistinct(NeedlessShuffle):
+    def words(self, app: obsdk.Application) -> Words:
+        return Words(
+            "A distinct that removed nothing",
+            f"{self._call} shuffled {self.rows:,} rows, {format_bytes(self.bytes)}, and no two were equal",
+            [in_code("if the rows are always unique, drop the distinct() or dropDuplicates(), or write UNION ALL")],
+            basis="a replay without it",
+        )
+
+
 class Squeezed(kinds.TooFewTasks):
     explains = ("idle_cores",)
     _summary: str
@@ -53,9 +79,18 @@ class Squeezed(kinds.TooFewTasks):
         return replace(super().words(app), summary=self._summary)
 
 
+class FirstRows(Squeezed):
+    def stands(self, others: Sequence[obsdk.Cause]) -> bool:
+        """`take` and `show` start with one partition, however many there are, so there is nothing to report."""
+        return False
+
+
 def find(work: Work) -> Iterator[Suspect]:
     for shuffle in work.ran("shuffle"):
-        if not (shuffle.rows and shuffle.rows >= _FEWEST_ROWS and _ASKED_FOR.search(text := raw_text(shuffle))):
+        if not shuffle.rows or shuffle.rows < _FEWEST_ROWS:
+            continue
+        if not _ASKED_FOR.search(text := raw_text(shuffle)):
+            yield from _distinct(shuffle, shuffle.rows)
             continue
         *between, user = [shuffle, *above(shuffle, "project", "filter", "plumbing", "sort", "expand", "join", "python")]
         if not (between and _ignores_arrangement(user, shuffle.rows)):
@@ -81,10 +116,28 @@ def find(work: Work) -> Iterator[Suspect]:
         yield Suspect(cause, shuffle, cuts)
 
 
+def _distinct(shuffle: Step, rows: int) -> Iterator[Suspect]:
+    steps = [*shuffle.inputs, shuffle, *above(shuffle, "plumbing", "sort")]
+    first, last = steps[0], steps[-1]
+    if not all(_KEEPS_ONE.search(raw_text(step)) for step in (first, last)) or not first.rows_in == last.rows == rows:
+        return
+    user = [last, *above(last, "project", "filter")][-1]
+    # Spark plans count(distinct), INTERSECT and EXCEPT with such a step.
+    is_planned = "distinct " in raw_text(user) or any(
+        re.search("LeftSemi|LeftAnti", raw_text(s)) for s in feeding(first)
+    )
+    if not is_planned and (user.role == "write" or _ignores_arrangement(user, rows)):
+        cause = NeedlessDistinct(rows=rows, bytes=shuffle.bytes or 0, _call=last.label, _next=user.label)
+        sorts = [step for step in first.inputs if step.role == "sort"]
+        # Spark could then read fewer columns.
+        reading = [step for step in feeding(first) if step not in (first, *sorts)]
+        yield Suspect(cause, last, [(shares([*steps, *sorts]), Range(0.6, 1, 1)), (shares(reading), PERHAPS)])
+
+
 def _ignores_arrangement(user: Step, rows: int) -> bool:
-    """Another shuffle, or an aggregate that works before one, or that leaves next to nothing to shuffle."""
+    """Another shuffle, a broadcast, or an aggregate that works before one or leaves next to nothing to shuffle."""
     if user.role != "aggregate":
-        return user.role == "shuffle" and "SinglePartition" not in raw_text(user)
+        return user.role in ("shuffle", "broadcast") and "SinglePartition" not in raw_text(user)
     return [step.role for step in user.consumers] == ["shuffle"] or (user.rows or rows) * _SHRINKS <= rows
 
 
@@ -95,14 +148,31 @@ def _sampling(shuffle: Step) -> list[str]:
 def squeezed(app: obsdk.Application) -> Iterator[Squeezed]:
     """Name the operator behind a stage of too few tasks."""
     for cause in app.causes:
-        for step in (
-            obsdk.Plan.of(app).of_stage.get(cause.span_id or "", ()) if type(cause) is kinds.TooFewTasks else ()
-        ):
-            if step.name.lower() == "coalesce":
-                summary = "Work squeezed by coalesce()"
-            elif step.role == "window" and getattr(cause, "tasks", 0) == 1 and not step.subject:
-                summary = "A window with no partitionBy"
-            else:
-                continue
-            yield replace(Squeezed(**vars(cause), _summary=summary), operator=step.operator, source=step.source)
-            break
+        if type(cause) is not kinds.TooFewTasks:
+            continue
+        if named := _squeezing(app, cause):
+            step, summary = named
+            one = replace(Squeezed(**vars(cause), _summary=summary), operator=step.operator, source=step.source)
+            if step.role != "window":  # Spreading these rows takes a shuffle, or a sort before the one that there is.
+                added = min((cause.rows or 0) * _SPREADING_S / (cause.longest_s * cause.tasks), _MOST_ADDED)
+                slower = edits.SpeedUp(cause.span_id or "", 1 / (1 + added))
+                one = replace(one, edits=(*cause.edits, slower), most_edits=cause.edits)
+            yield one
+        elif _takes_a_few(Context(app, cause.span_id)):
+            yield FirstRows(**vars(cause), _summary="")
+
+
+def _takes_a_few(c: Context) -> bool:
+    takes = c.runs("CollectLimit") or _TAKES.match(c.stage.get("spark.stage.call_site", ""))
+    return bool(takes) and not c.runs("Exchange")
+
+
+def _squeezing(app: obsdk.Application, cause: kinds.TooFewTasks) -> tuple[Step, str] | None:
+    for step in obsdk.Plan.of(app).of_stage.get(cause.span_id or "", ()):
+        if step.name.lower() == "coalesce":
+            return step, "Work squeezed by coalesce()"
+        if step.role == "window" and cause.tasks == 1 and not step.subject:
+            return step, "A window with no partitionBy"
+        if step.role == "shuffle" and cause.span_id not in step.stages and "_BY_NUM" in raw_text(step):
+            return step, "Work squeezed by repartition()"
+    return None

@@ -8,10 +8,21 @@ import obsdk
 from obsdk import Step, Words, format_seconds
 from obsdk_spark.advice.context import Run
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import PERHAPS, PlanCause, Range, Suspect, Work, feeding, raw_text, shares, shuffling
+from obsdk_spark.advice.plans.work import (
+    PERHAPS,
+    PlanCause,
+    Range,
+    Suspect,
+    Work,
+    above,
+    feeding,
+    raw_text,
+    shares,
+    shuffling,
+)
 
-# 101 is the evaluation type of a plain function whose rows travel in Arrow batches.
-_ROW_WISE = re.compile(r"BatchEvalPython|ArrowEvalPython.*, 101$")
+# 101 and 301 are the evaluation types of a plain function and a table function whose rows travel in Arrow batches.
+_ROW_WISE = re.compile(r"BatchEvalPython|ArrowEvalPython.*, [13]01$")
 _GROUPED = re.compile(r"Groups|Aggregate|Window")
 _FEWEST_ROWS, _MOST_SPARED = 10_000, 0.9
 _OWN_WORK_NS = 1_000_000
@@ -85,9 +96,9 @@ def find(work: Work) -> Iterator[Suspect]:
 
 
 def _of_dataframe(work: Work, step: Step) -> Suspect | None:
-    rows, part, measures = step.rows_in or 0, shares([step]), work.plan.measures[step.id]
+    rows = max(step.rows_in or 0, step.rows or 0)  # A table function makes many of one.
+    part, start_ns = shares([step]), work.python_start_ns(step)
     python_ns, all_ns = work.task_ns(part), sum(work.totals[stage].work_ns for stage in step.stages)
-    start_ns = sum(measures.get(f"time to {verb} Python workers", 0) for verb in ("start", "initialize"))
     if not _is_overhead(python_ns, rows):
         return None
     columns = list(dict.fromkeys(re.findall(r"(\w+)#\d", raw_text(step).partition("], [")[0])))[:4]
@@ -119,8 +130,8 @@ def _of_rdds(work: Work, stage: str) -> Suspect | None:
         return None
     cause = Udf(span_id=stage, rows=rows, python_s=python_ns / 1e9, other_s=max(totals.work_ns - python_ns, 0) / 1e9)
     # Each action has a PythonRDD of its own, and one rewriting cures all those that start from the same data.
-    named, source = max(functions, key=_depth), min(steps, key=_depth)
-    return Suspect(cause, named, [(part, _spared(work, [stage], python_ns))], source)
+    named = max(functions, key=_depth)
+    return Suspect(cause, named, [(part, _spared(work, [stage], python_ns))], min(named.upstream(), key=_depth))
 
 
 def _depth(step: Step) -> int:
@@ -139,7 +150,8 @@ def _spared(work: Work, stages: list[str], python_ns: float) -> Range:
 
 
 def _with_conversions(function: Step, stage: str) -> list[Step]:
-    """PySpark's own steps around it, which pickle a DataFrame's rows and pair the results for a shuffle."""
+    """PySpark's own steps around it, which pickle a DataFrame's rows, and unpickle the results or pair them."""
     names = ("PythonRDD", "map", "mapPartitions")
     before = takewhile(lambda step: step.name in names and stage in step.runs, feeding(function))
-    return [*before, *(step for step in function.consumers if step.name == "PairwiseRDD")]
+    after = takewhile(lambda step: step.name in names[1:], above(function, "function"))
+    return [*before, *after, *(step for step in function.consumers if step.name == "PairwiseRDD")]

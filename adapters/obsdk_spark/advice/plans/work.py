@@ -14,6 +14,7 @@ import obsdk
 from obsdk import Step, edits
 from obsdk_spark.advice.context import Run
 
+NEARLY_ALL = 0.99
 _MOST_SIMULATED = 3
 _NO_TASKS = np.empty(0, int)
 _IDS = re.compile(r"#\d+L?|, \[(plan_)?id=#?\d+\]")
@@ -112,6 +113,14 @@ class Work:
         """The position in `stages` of the first to start at or after a time."""
         return bisect_left(self.stages, time_ns or 0, key=lambda stage: stage.start_ns or 0)
 
+    def api(self, stage: str) -> str:
+        """The method of Spark's that the program called."""
+        return str(self.run.attributes(stage).get("spark.stage.api", ""))
+
+    def python_start_ns(self, step: Step) -> float:
+        measures = self.plan.measures[step.id]
+        return sum(measures.get(f"time to {verb} Python workers", 0) for verb in ("start", "initialize"))
+
     def width(self, stage: str | None) -> float:
         """How many of a stage's tasks were at work, on average."""
         own = self.tasks.of_stage.get(stage or "", _NO_TASKS)
@@ -162,7 +171,8 @@ class Work:
         removed: dict[str, int] = {}
         for stage, share in gone.items():
             own = self.tasks.of_stage.get(stage, _NO_TASKS)
-            ns = np.nan_to_num(self.tasks.work_ns[own]) * min(share, 1)
+            # A stage that goes altogether takes the launching and unpacking of its tasks with it.
+            ns = self.tasks.wall_ns[own] if share > NEARLY_ALL else np.nan_to_num(self.tasks.work_ns[own]) * share
             removed.update(zip(self.tasks.id[own].tolist(), ns.astype(int).tolist(), strict=True))
         return edits.Shorten(removed)
 
@@ -198,6 +208,11 @@ def detail(step: Step, name: str) -> str:
     """One of a scan's. Logs of Spark 2 have them only in its text."""
     found = re.search(rf"\b{name}: (.*?)(?=, [A-Z]\w+: |$)", raw_text(step))
     return step.details.get(name) or (found[1] if found else "")
+
+
+def stored_columns(scan: Step) -> list[str]:
+    """Those that it read from its files."""
+    return re.findall(r"[<,](\w+):", detail(scan, "ReadSchema"))
 
 
 def above(step: Step, *passing: str) -> Iterator[Step]:

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 import obsdk
 from obsdk import Step, Words, edits, format_bytes
 from obsdk_spark._settings import MIB
@@ -31,14 +33,19 @@ class SmallFilesWritten(PlanCause):
     suggested_files: int
     _columns: str
     _tasks: int
+    _is_bucketed: bool
+    _rows_a_file: int
 
     def covers(self, other: obsdk.Cause) -> bool:
         """The tasks that it removes take their warm-up with them, but a run's other stages keep theirs."""
         return super().covers(other) and getattr(other, "cold_tasks", 0) <= self._tasks
 
     def words(self, app: obsdk.Application) -> Words:
-        if self.files > self._tasks * max(self.partitions, 1):  # Only these make a task start another file.
-            fix = "raise maxRecordsPerFile or, for a bucketed table, repartition by the bucket columns before the write"
+        starts_more = self.files > self._tasks * max(self.partitions, 1)
+        if starts_more and self._is_bucketed:
+            fix = "repartition by the bucket columns, into as many partitions as buckets, just before the write"
+        elif starts_more:  # Nothing else makes a task start another file.
+            fix = f"remove maxRecordsPerFile, or raise it to {self._rows_a_file:,}"
         elif self.partitions > self.suggested_files:
             fix = f"partition the table by something coarser than {self._columns}, and repartition by that first"
         elif self.partitions:
@@ -108,12 +115,18 @@ def _small_files(work: Work, write: Step, files: int, size: int) -> Iterator[Sus
         suggested_files=wanted,
         _columns=columns[1] if columns else "its partition columns",
         _tasks=work.totals[stage].tasks,
+        _is_bucketed=" buckets, " in raw_text(write),
+        _rows_a_file=int(round((write.rows or 0) * _GOOD_BYTES / size, -3)),
     )
     part, commit_ns = shares([write]), int(measures.get("job commit time", 0) * extra)
     position = work.stage_from(work.spans[stage].end_ns)
     commit = edits.ShortenGap(work.stages[position].id if position < len(work.stages) else None, commit_ns)
     cuts = [(part, Range(0.7 * of_files, of_files, extra)), ({stage: 1 - part[stage]}, Range(0, 0, of_files))]
-    yield Suspect(cause, write, cuts, other_edits=[commit], driver_ns=commit_ns)
+    # With fewer files go the tasks that wrote them, and the launching and unpacking of each.
+    tasks, own = work.tasks, work.tasks.of_stage[stage][wanted:]
+    overhead = np.maximum(tasks.wall_ns[own] - tasks.work_ns[own], 0).astype(int)
+    fewer = edits.Shorten(dict(zip(tasks.id[own].tolist(), overhead.tolist(), strict=True)))
+    yield Suspect(cause, write, cuts, other_edits=[commit, fewer], driver_ns=commit_ns)
 
 
 def _merge(work: Work, merge: Step) -> Iterator[Suspect]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from obsdk import SourceLine
 
 USELESS_SITE = re.compile(r" at (Native\w+|Direct\w+|CompletableFuture|ThreadPool\w+|FutureTask|<unknown>|Unknown)")
-_SITE = re.compile(r"[\w$]+ at (.+\.\w+|<[\w -]+>):([1-9]\d{0,8})")
+_SITE = re.compile(r"[\w$]+ at (?!PythonRDD\.scala|SerDeUtil\.scala)(.+\.\w+|<[\w -]+>):([1-9]\d{0,8})")
 _FRAME = re.compile(r"^(?:\S*/)?([\w$.<>]+)\(([^():]+):([1-9]\d{0,8})\)$", re.MULTILINE)
 _LIBRARY = re.compile(
     r"(org\.apache\.(spark|iceberg|hudi)|io\.delta|com\.(databricks|nvidia)|scala|javax?|jdk|sun|py4j)\.(?!examples\.)"

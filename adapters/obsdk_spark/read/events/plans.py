@@ -14,7 +14,7 @@ _WRAPPER = re.compile(
     r"InputAdapter|AdaptiveSparkPlan|\w*QueryStage|Reused(Exchange|Subquery)|WholeStageCodegen.*|WriteFiles"
 )
 _TEXT_KEPT = 4000
-_BOUNDARY = re.compile(r"Exchange|Subquery|InMemoryTableScan")
+_BOUNDARY = re.compile(r"Exchange|Subquery|InMemoryTableScan|In-memory")
 _EXPRESSION_ID = re.compile(r"#\d+L?| (?:ASC|DESC) NULLS (?:FIRST|LAST)")
 _JOIN_TYPE = re.compile(r"\b(Inner|Cross|(?:Left|Right|Full)Outer|LeftSemi|LeftAnti|ExistenceJoin)\b")
 _SHUFFLED_JOIN = re.compile(r"\w*(SortMerge|ShuffledHash)Join")
@@ -78,8 +78,7 @@ class Operator:
     @cached_property
     def role(self) -> str:
         role, _ = roles.role_of(self.name)
-        is_text = role == "scan" and re.search(r"(?i)Format: (csv|json|text|xml)\b|\b(csv|json|text)Scan", self.text)
-        return "text_scan" if is_text else role
+        return "text_scan" if role == "scan" and roles.text_format(self.text) else role
 
     @property
     def description(self) -> str:

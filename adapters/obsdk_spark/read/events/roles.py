@@ -11,7 +11,7 @@ _ITERATOR = r"scala[./]collection[./]Iterator"
 _ROLES = (
     (r"ShuffleRead|Union|^Coalesce$|Limit$|Subquery|SQLExecutionRDD|(Partitions|Index)Internal", "plumbing", None),
     (r"Python|Pandas|InArrow", "python", r"\bpython\b"),
-    (r"InMemory", "cache", r"execution.columnar"),
+    (r"InMemory|In-memory", "cache", r"execution.columnar"),
     (r"BroadcastExchange", "broadcast", None),
     (r"Exchange|Shuffle(?!dHash)|PairwiseRDD", "shuffle", r"spark.shuffle\b|UnsafeRowSerializer"),
     (r"NestedLoop|Cartesian", "loop_join", rf"bnlj_|NestedLoopJoin|Cartesian|{_INLINED}"),
@@ -45,6 +45,7 @@ _DEAR_CALL = re.compile(
     r"(?i)regexp|rlike|json|xpath|sha\d|md5|timestamp|date_format|split|levenshtein|udf|aes_|transform"
 )
 _DEAR = 50
+_TEXT = re.compile(r"(?i)Format: (csv|json|text|xml)\b|\b(csv|json|text)Scan|(csv|json|LazySimple)Serde\b")
 _NO_TABLE = re.compile(r".*[=*].*|part-.*|\d[\d_-]*|")
 
 
@@ -64,6 +65,25 @@ def weight_of(role: str, text: str) -> float | None:
 def dear_calls(text: str) -> str | None:
     dear = dict.fromkeys(f"{call}()" for call in _CALL.findall(text) if _DEAR_CALL.search(call))
     return ", ".join(list(dear)[:2]) or None
+
+
+def dear_expressions(text: str) -> list[str]:
+    """The outermost dear calls, with their arguments."""
+    found, start, opened, depth = [], None, 0, 0
+    for mark in re.finditer(r"([\w.]*)\(|\)", text):
+        if start is None and _DEAR_CALL.search(mark[1] or ""):
+            start, opened = mark.start(), depth
+        depth += -1 if mark[1] is None else 1
+        if start is not None and depth == opened:
+            found.append(text[start : mark.end()])
+            start = None
+    return found
+
+
+def text_format(scan: str) -> str | None:
+    """Of a file scan of either API, or of a Hive table's."""
+    found = _TEXT.search(scan)
+    return found[found.lastindex or 0].upper().replace("LAZYSIMPLE", "delimited text") if found else None
 
 
 def table_at(paths: str) -> str | None:
