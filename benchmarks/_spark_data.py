@@ -33,7 +33,11 @@ def make(folder: Path, scale: float) -> None:
         copy (from '{folder}/orders.parquet') to '{folder}/orders.json';
         copy (from '{folder}/orders.parquet') to '{folder}/orders.csv.gz';
         copy (select *, l_suppkey % 8 as depot from '{folder}/lineitem.parquet' order by l_shipdate)
-            to '{folder}/sales' (format parquet, partition_by depot, row_group_size 100000)""")
+            to '{folder}/sales' (format parquet, partition_by depot, row_group_size 100000);
+        copy (select *, strftime(l_shipdate, '%Y-%m') as month, l_shipdate + to_hours(l_partkey % 24) as shipped_at
+            from '{folder}/lineitem.parquet') to '{folder}/shipments' (format parquet, partition_by month);
+        copy (from '{folder}/orders.parquet')
+            to '{folder}/orders_in_pieces' (format parquet, row_group_size 2048, row_groups_per_file 1)""")
     for file in list(folder.glob("sales/*/*.parquet")):
         for copy in range(1, _SALES_COPIES):
             os.link(file, file.with_stem(f"{file.stem}_{copy}"))

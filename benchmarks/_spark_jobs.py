@@ -30,7 +30,7 @@ class Run:
     fixed: bool
 
     def table(self, name: str) -> DataFrame:
-        return self.spark.read.parquet(str(self.data / (name if name == "sales" else f"{name}.parquet")))
+        return self.spark.read.parquet(str(self.data / (name if (self.data / name).is_dir() else f"{name}.parquet")))
 
     def csv(self, name: str, schema: str) -> DataFrame:
         return self.spark.read.csv(str(self.data / name), schema, header=True)
@@ -324,7 +324,8 @@ def rdd_cache_too_small(run):
 
 @mistake("action_loop")
 def an_rdd_action_for_each_value(run):
-    sizes, values = run.table("part").select("p_size").rdd.map(lambda row: row[0]).cache(), range(1, run.sized(20) + 1)
+    sizes = run.spark.sparkContext.parallelize(range(run.sized(2_000_000)), 2).map(lambda n: n % 50).cache()
+    values = range(run.sized(20))
     if run.fixed:
         counts = sizes.countByValue()
         return [counts[value] for value in values]

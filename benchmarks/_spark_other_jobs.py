@@ -113,8 +113,8 @@ def like_in_a_join(run):
 @mistake("recompute")
 def a_join_counted_for_the_log(run):
     lines = run.table("lineitem").withColumn("net", F.col("l_extendedprice") * (1 - F.col("l_discount")))
-    urgent = run.table("orders").where("o_orderpriority = '1-URGENT' and o_orderdate >= '1997-01-01'")
-    joined = lines.join(urgent.hint("merge"), F.col("l_orderkey") == F.col("o_orderkey")).select("o_clerk", "net")
+    joined = lines.join(run.table("orders"), F.col("l_orderkey") == F.col("o_orderkey")).where("l_linenumber = 1")
+    joined = joined.select("o_clerk", "net")
     if run.fixed:
         run.spark.conf.set("spark.sql.optimizer.canChangeCachedPlanOutputPartitioning", "true")
         joined = joined.cache()

@@ -16,9 +16,10 @@ from py4j.protocol import Py4JError
 from pyspark.sql import SparkSession
 
 import _spark_data
-import _spark_other_jobs  # noqa: F401 (It adds to JOBS.)
+import _spark_more_jobs  # noqa: F401 (It adds to JOBS.)
 import toolbox
 from _spark_jobs import JOBS, Run, tpch
+from support import OBSDK
 from support.spark import spark
 
 _OF_THE_JVM = {"spark.driver.memory": "3g", "spark.driver.extraJavaOptions": ""}
@@ -46,6 +47,10 @@ class Recorder:
         self, name: str, log: Path | None, settings: dict[str, str], fixed: bool = False, cold: bool = False
     ) -> str:
         """Record a job, and give its output. Unless it is to be cold, the JVM has first run it on little data."""
+        if JOBS[name].kind == "cpu_contention":  # No event log shows it.
+            command = [OBSDK, "run", "-o", log, "--", sys.executable, __file__, name, self._data[_FULL], "1" * fixed]
+            env = spark().env(tempfile.gettempdir()) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            return subprocess.check_output(command, env=env, text=True)
         settings = JOBS[name].settings | settings
         jvm, work = self._jvm(settings, cold), partial(_work, name)
         if not cold and (jvm, name, fixed) not in self._rehearsed:
@@ -135,3 +140,8 @@ def _run(
             log.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(Path(scratch, id), log)
         return repr(_spark_data.checksum(out) if out.exists() else result)
+
+
+if __name__ == "__main__":
+    job, folder, is_fixed = sys.argv[1:]
+    print(_run(JOBS[job].work, job, JOBS[job].settings, Path(folder), _FULL, bool(is_fixed), None))

@@ -150,6 +150,21 @@ def score_savings(folder: Path, names: list[str]) -> None:
         _measure.report("median ratio of a range's ends", statistics.median(s.width for s in priced), at_most=2)
 
 
+def list_uncovered() -> None:
+    """The kinds that a Spark job can have a price or a bound for, and that no job here has."""
+    homes = ("obsdk._findings.kinds", "obsdk._findings.failures", "obsdk_spark", "obsdk_kernel", "obsdk_warmup")
+    meanings = {
+        kind: " ".join(next(base for base in cause.__mro__ if "kind" in vars(base)).__doc__.split())
+        for kind, causes in obsdk.registered_kinds().items()
+        for cause in causes
+        if cause.__module__.startswith(homes)
+    }
+    for figure, words in (("price", "price"), ("bound", "a bound|at most the")):
+        promised = {kind for kind, meaning in meanings.items() if re.search(words, meaning)}
+        missing = sorted(promised - {job.kind for job in JOBS.values()})
+        print(f"kinds with a {figure} and no job: {', '.join(missing) or 'none'}, of {len(promised)}")
+
+
 def score_cores(folder: Path) -> None:
     for had, cores in ((1, 2), (2, 1)):
         errors = {}
@@ -200,6 +215,7 @@ def main() -> None:
         record(folder, options.jobs)
     if names := [name for name in options.jobs if (folder / name / "before").exists()]:
         score_savings(folder, names)
+        list_uncovered()
     if "cores" in options.jobs:
         score_cores(folder)
     if "tpch" in options.jobs:
