@@ -9,7 +9,6 @@ from obsdk._findings.time_went import honest_work, operator_times, time_went
 from obsdk._model.application import Application
 
 _MS = 1_000_000
-_JOBS = "select count(*) from span where kind = 'job' and (attributes->>'obsdk.start_missing') is null"
 _PATH = f"""select start_ns // {_MS} as start_ms, end_ns // {_MS} as end_ms, category, stage_span_id from critical_path
             where end_ms > start_ms order by start_ns"""
 
@@ -53,7 +52,7 @@ def summarise(app: Application, *, brief: bool = False) -> ApplicationReport:
 def _counts(app: Application) -> tuple[Counts, int | None]:
     tasks, stages = app.timeline.tasks, app.timeline.of_kind("stage")
     counts = Counts(
-        jobs=len(app.timeline.of_kind("job")) and app.sql(_JOBS)[0][0],
+        jobs=app.timeline._started_jobs,
         stage_attempts=len(stages),
         task_attempts=int((tasks.ended | tasks.settled).sum()),
         failed_task_attempts=int(tasks.failed.sum()),

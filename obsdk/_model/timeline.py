@@ -61,7 +61,8 @@ class Process(NamedTuple):
     end_reason: str | None = None
 
 
-_SPANS = f"select hash(id), {', '.join(Span._fields)} from span where kind is distinct from 'task'"
+_SPANS = f"""select hash(id), kind = 'job' and (attributes->>'obsdk.start_missing') is null, {", ".join(Span._fields)}
+             from span where kind is distinct from 'task'"""
 
 
 class Timeline:
@@ -70,10 +71,11 @@ class Timeline:
     def __init__(self, store: Store) -> None:
         self._store = store
         spans = store.execute(_SPANS)
-        self.spans = {row[1]: Span._make(row[1:]) for row in spans}
+        self.spans = {row[2]: Span._make(row[2:]) for row in spans}
         """Every span that is no task, by id."""
         self.processes = list(map(Process._make, store.select("process", Process._fields, {})))
         self._hashes = [row[0] for row in spans]
+        self._started_jobs = sum(bool(row[1]) for row in spans)
         self._path: tuple[int, list[Any]] = -1, []
 
     def of_kind(self, kind: str) -> list[Span]:

@@ -112,7 +112,6 @@ def _one_application(run: obsdk.Trace | obsdk.Application) -> obsdk.Application:
 def obsdk_analyses() -> list[obsdk.Analysis]:
     from obsdk import kinds
     from obsdk_diagnose import _failures
-    from obsdk_diagnose._what_if import panels
     from obsdk_diagnose.batch._diagnose import FINDS, diagnose
     from obsdk_diagnose.operators._times import time_operators
 
@@ -120,6 +119,11 @@ def obsdk_analyses() -> list[obsdk.Analysis]:
         from obsdk_diagnose.streams._diagnose import diagnose
 
         return diagnose(app)
+
+    def panels(app: obsdk.Application) -> Iterable[obsdk.Panel]:
+        from obsdk_diagnose._what_if import panels
+
+        return panels(app)
 
     return [
         obsdk.Analysis(
