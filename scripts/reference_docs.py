@@ -106,7 +106,7 @@ def api_page() -> str:
 
 
 def _entry(name: str, thing: griffe.Object | griffe.Alias) -> str:
-    text = _opening(" ".join(thing.docstring.value.partition("\n\n")[0].split()), 45) if thing.docstring else ""
+    text = _opening(" ".join(thing.docstring.value.partition("\n\n")[0].split()), 30) if thing.docstring else ""
     if thing.is_function:
         name += f"({', '.join(map(_parameter, thing.parameters))})"
     elif thing.is_class or thing.is_module:

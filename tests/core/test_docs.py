@@ -17,7 +17,7 @@ from support import ROOT, manual
 from support.manual import PAGES
 
 # Options of other programs and of the examples' scripts.
-FOREIGN_OPTIONS = {"--jars", "--threads", "--overwrite", "--beam_plugins", "--jfr", "--scale"}
+FOREIGN_OPTIONS = {"--jars", "--threads", "--overwrite", "--beam_plugins", "--maxParallelism", "--jfr", "--scale"}
 
 
 def named(page):
