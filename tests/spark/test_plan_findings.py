@@ -129,6 +129,15 @@ def test_python_between_two_dataframes_is_blamed_and_its_sample_is_not_too_few_t
     assert {one.source.file for one in report.operators if one.source} == {"/jobs/_spark_jobs.py"}
 
 
+def test_counts_of_different_tables_are_no_loop_and_a_semi_join_cannot_broadcast_its_other_side():
+    (broadcast,) = report_of("checks_of_several_tables").findings
+    assert (broadcast.kind, "smaller side" in broadcast.advice) == ("large_broadcast", False)
+
+
+def test_rounds_that_feed_each_other_are_no_loop():
+    assert report_of("a_descent_on_cached_points").findings == []
+
+
 def test_splits_are_sized_by_the_files_and_not_by_the_few_bytes_that_tasks_count():
     """Two tasks read a Parquet file of 13.3 MiB, and the slower counted about 8 KiB."""
     (skew,) = (finding for finding in report_of("rows_in_map_in_pandas").findings if finding.kind == "skew")

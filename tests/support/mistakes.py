@@ -28,7 +28,8 @@ _WITHOUT_TWINS = """one_gzip_file pandas_udf_that_loops pandas_for_each_small_gr
     a_join_counted_for_the_log an_rdd_parsed_for_each_action a_csv_converted_with_a_vectorised_score cold_jvm
     a_report_with_a_shared_cte loop_on_the_driver a_timestamp_in_a_table_of_months a_filter_after_grouped_pandas
     a_formula_in_three_reports a_table_cached_for_one_query a_union_of_distinct_halves an_insert_for_each_row
-    a_view_that_infers_its_columns a_table_function_that_splits a_detour_through_an_rdd a_low_limit_on_records"""
+    a_view_that_infers_its_columns a_table_function_that_splits a_detour_through_an_rdd a_low_limit_on_records
+    checks_of_several_tables a_descent_on_cached_points"""
 _QUERIES = ("q02", "q15", "q18", "q22")
 """Those of TPC-H that look most like a mistake."""
 

@@ -31,7 +31,8 @@ def _stretches(workload: Workload) -> Iterator[tuple[int, int, str, int, bool]]:
     starts, ends = np.array([stretch[:2] for stretch in known], np.int64).reshape(-1, 2).T
     outside = ends - starts - obsdk.Intervals.of(_units(workload, *_UNITS)).within(starts, ends)
     in_stream = obsdk.Intervals.of(_units(workload, "micro_batch")).within(starts - 1, ends + 1) > 0
-    return ((*stretch, *more) for stretch, *more in zip(known, outside.tolist(), in_stream.tolist(), strict=True))
+    for stretch, free_ns, is_touched in zip(known, outside.tolist(), in_stream.tolist(), strict=True):
+        yield *stretch, free_ns, is_touched
 
 
 def _units(workload: Workload, *of_kinds: str) -> Iterator[tuple[int, int]]:
@@ -100,7 +101,7 @@ def _gaps(
     if total_s < workload.app.worthwhile_s:
         return
     removable, stages = obsdk.Intervals.of((gap.end - gap.length, gap.end) for gap in gaps), workload.stages
-    waits = np.array([(stage.start - stage.gap, stage.start) for stage in stages]).T
+    waits = np.array([(stage.start - stage.gap, stage.start) for stage in stages], np.int64).reshape(-1, 2).T
     shorter = [
         *(edits.ShortenGap(s.id, ns) for s, ns in zip(stages, removable.within(*waits).tolist(), strict=True) if ns),
         edits.ShortenGap(None, (removable - obsdk.Intervals(*waits)).ns),

@@ -131,13 +131,16 @@ class LargeBroadcast(PlanCause):
     other_rows: int
     driver_s: float
     _join: str
+    _is_inner: bool
+    """Other joins can broadcast only one of their sides."""
 
     def covers(self, other: obsdk.Cause) -> bool:
         return isinstance(other, kinds.DriverGap) and other.where == "within" and other.total_s < 2 * self.driver_s
 
     def words(self, app: obsdk.Application) -> Words:
         settings = Context(app, self.span_id).settings
-        fixes = [in_code(f"remove the broadcast hint from {self._join}, or put it on the smaller side")]
+        swap = ", or put it on the smaller side" if self._is_inner else ""
+        fixes = [in_code(f"remove the broadcast hint from {self._join}{swap}")]
         if settings.size(_THRESHOLD, "10m") > 10 * MIB:
             fixes.append(change(settings, "if there is no hint, lower", _THRESHOLD, "10m", "10m"))
         else:  # Spark goes by the files' compressed size.
@@ -225,6 +228,7 @@ def _large_broadcast(work: Work, join: Step) -> Iterator[Suspect]:
                 other_rows=other_rows,
                 driver_s=driver_ns / 1e9,
                 _join=join.label,
+                _is_inner=", Inner," in raw_text(join),
                 figure="bound",
             )
             gap = edits.ShortenGap(join.stages[0], driver_ns + int(measures.get("time to collect", 0)))

@@ -21,6 +21,7 @@ from obsdk_spark.advice.plans.work import (
     plain,
     raw_text,
     shares,
+    stored_columns,
     whole,
 )
 
@@ -195,6 +196,8 @@ def _spared(work: Work, rounds: list[list[Step]]) -> set[Step]:
         for step in steps:
             if max(step.rows_in or 0, step.rows or 0) < _FEW_ROWS * work.totals[step.main_stage].tasks:
                 spared.add(step)
+                if step.role == "values":  # With the RDDs that bring them from the driver.
+                    spared.update(one for one in work.plan.of_stage[step.main_stage or ""] if not one.query_id)
     return spared
 
 
@@ -229,7 +232,9 @@ def _fix(first: list[Step], last: list[Step]) -> str | None:
             together = f"write once, grouped or partitioned by {varied}"
         return f"{together}, in place of a filter and an action for each value"
     if differ("Location"):
-        return None if differ("ReadSchema") else "give all the paths to one read, and run one action"
+        # A count reads no column, so only the tables' names can show that they are of one kind.
+        are_alike = any(map(stored_columns, first)) or [s.subject for s in first] == [s.subject for s in last]
+        return None if differ("ReadSchema") or not are_alike else "give all the paths to one read, and run one action"
     if tests:
         varied = ", ".join(sorted({tested for tested, _, _ in tests}))
         return f"work out from {varied} which rounds a row belongs to, group by that, and run one action"

@@ -159,10 +159,7 @@ def _suspect(work: Work, steps: list[Step], again: dict[Step, list[str]], uses: 
     repeated_ns = work.task_ns(part)
     rest = {stage: 1 - share for stage, share in part.items() if top.query_id is None}
     is_alike = _goes_on_alike(work, top, uses)
-    columns = (
-        {name for step, _ in uses for scan in step.upstream() for name in stored_columns(scan)} if top.query_id else ()
-    )
-    kept = ALL.less(rows * (max(len(columns), 1) * _STORE_NS + times * _LOAD_NS) / max(repeated_ns, 1))
+    kept = ALL.less(rows * (_columns_kept(uses) * _STORE_NS + times * _LOAD_NS) / max(repeated_ns, 1))
     cuts = [(part, kept), (rest, _PROBABLY if is_alike else PERHAPS)]
     cause = Repeated(
         span_id=max(part, key=lambda stage: work.task_ns({stage: part[stage]})),
@@ -179,6 +176,12 @@ def _suspect(work: Work, steps: list[Step], again: dict[Step, list[str]], uses: 
         _stage_keys=list(dict.fromkeys(str(work.spans[stage].key) for _, stage in _in_order(work, uses))),
     )
     return Suspect(cause, named, cuts, key=top)
+
+
+def _columns_kept(uses: list[Use]) -> int:
+    """About as many as its first few uses read from files."""
+    scans = (one for step, _ in uses[:5] if step.query_id for one in step.upstream() if not one.inputs)
+    return max(len({name for scan in scans for name in stored_columns(scan)}), 1)
 
 
 def _in_order(work: Work, uses: list[Use]) -> list[Use]:

@@ -121,9 +121,12 @@ class Work:
         measures = self.plan.measures[step.id]
         return sum(measures.get(f"time to {verb} Python workers", 0) for verb in ("start", "initialize"))
 
+    def own_tasks(self, stage: str | None) -> obsdk.Array:
+        return self.tasks.of_stage.get(stage or "", _NO_TASKS)
+
     def width(self, stage: str | None) -> float:
         """How many of a stage's tasks were at work, on average."""
-        own = self.tasks.of_stage.get(stage or "", _NO_TASKS)
+        own = self.own_tasks(stage)
         length = self.tasks.end_ns[own].max(initial=0) - self.tasks.start_ns[own].min(initial=1 << 62)
         return max(float(self.tasks.wall_ns[own].sum() / max(length, 1)), 1)
 
@@ -170,7 +173,7 @@ class Work:
                 gone[stage] += share * fractions[end]
         removed: dict[str, int] = {}
         for stage, share in gone.items():
-            own = self.tasks.of_stage.get(stage, _NO_TASKS)
+            own = self.own_tasks(stage)
             # A stage that goes altogether takes the launching and unpacking of its tasks with it.
             ns = self.tasks.wall_ns[own] if share > NEARLY_ALL else np.nan_to_num(self.tasks.work_ns[own]) * share
             removed.update(zip(self.tasks.id[own].tolist(), ns.astype(int).tolist(), strict=True))

@@ -123,7 +123,7 @@ def _small_files(work: Work, write: Step, files: int, size: int) -> Iterator[Sus
     commit = edits.ShortenGap(work.stages[position].id if position < len(work.stages) else None, commit_ns)
     cuts = [(part, Range(0.7 * of_files, of_files, extra)), ({stage: 1 - part[stage]}, Range(0, 0, of_files))]
     # With fewer files go the tasks that wrote them, and the launching and unpacking of each.
-    tasks, own = work.tasks, work.tasks.of_stage[stage][wanted:]
+    tasks, own = work.tasks, work.own_tasks(stage)[wanted:]
     overhead = np.maximum(tasks.wall_ns[own] - tasks.work_ns[own], 0).astype(int)
     fewer = edits.Shorten(dict(zip(tasks.id[own].tolist(), overhead.tolist(), strict=True)))
     yield Suspect(cause, write, cuts, other_edits=[commit, fewer], driver_ns=commit_ns)
