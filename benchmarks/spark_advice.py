@@ -2,7 +2,7 @@
 
 A fix's settings are applied as they stand. Where it needs a change of code, the job's fixed twin runs instead.
 FOLDER keeps the logs, so a second call runs only what is missing, and what obsdk now gives other settings for.
-A whole recording takes about 45 minutes, and needs two quiet cores.
+A whole recording takes about an hour, and needs two quiet cores.
 """
 
 import argparse
