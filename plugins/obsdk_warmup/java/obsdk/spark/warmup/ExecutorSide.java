@@ -79,7 +79,7 @@ final class ExecutorSide implements ExecutorPlugin {
         recipes = (List<Recipe>) ((Object[]) work)[1];
         Object cores = Internals.get(gate.backend, "cores");
         double slots = (cores == null ? 1 : (Integer) cores) / plugin.conf().getDouble("spark.task.cpus", 1);
-        rounds = new Rounds(launcher, (int) Math.max(slots, 1), timeout);
+        rounds = new Rounds(launcher, (int) Math.max(slots, 1), timeout, Options.repeatMillis(plugin.conf()));
         rounds.run(recipes);
         return rehearsed();
     }

@@ -8,6 +8,8 @@ import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import obsdk.spark.warmup.Recipe.Step;
@@ -17,8 +19,10 @@ import org.apache.spark.rdd.RDD;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodeAndComment;
 import org.apache.spark.sql.execution.ShuffledRowRDD;
+import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.storage.StorageLevel;
 import scala.Option;
+import scala.Some;
 
 /** Deserialises a stage, and cuts each object off from production as it appears. */
 final class IsolatingInput extends ObjectInputStream {
@@ -26,6 +30,9 @@ final class IsolatingInput extends ObjectInputStream {
     private static final Pattern RANGE = Pattern.compile(
             "numSlice = java.math.BigInteger.valueOf\\((\\d+)L\\);\\s*java.math.BigInteger numElement = "
                     + "java.math.BigInteger.valueOf\\((\\d+)L\\)");
+    private static final String WATERMARK = "eventTimeWatermarkForEviction";
+    private static final long CENTURY_MILLIS = TimeUnit.DAYS.toMillis(36_500);
+    private static final AtomicLong NEXT_WATERMARK = new AtomicLong();
 
     /** The stage's generated code, as production has it. */
     final List<CodeAndComment> code = new ArrayList<>();
@@ -72,6 +79,8 @@ final class IsolatingInput extends ObjectInputStream {
             isolateShuffle(each);
         } else if (each != null && Internals.set(each, "storeVersion", scratch.stateVersion)) {
             forgetCheckpointIds(each);
+        } else if (each instanceof SparkPlan) {
+            advanceWatermark(each);
         }
         return each instanceof RDD ? isolated((RDD<?>) each) : each;
     }
@@ -114,6 +123,18 @@ final class IsolatingInput extends ObjectInputStream {
         }
         scratch.stateHasIds |= "2".equals(scratch.recipe.properties.get(
                 "spark.sql.streaming.stateStore.checkpointFormatVersion"));
+    }
+
+    /**
+     * A real batch compiles its watermark anew, and closes windows. So each round has its own, and every other one
+     * closes them all. An operator that would call the job's function with false timeouts is left as it is.
+     */
+    private void advanceWatermark(Object operator) {
+        Object watermark = Internals.get(operator, WATERMARK);
+        if (watermark instanceof Some && !operator.getClass().getName().contains("WithState")) {
+            long ahead = NEXT_WATERMARK.incrementAndGet() + scratch.stateVersion % 2 * CENTURY_MILLIS;
+            Internals.set(operator, WATERMARK, Option.apply((Long) ((Some<?>) watermark).get() + ahead));
+        }
     }
 
     private CodeAndComment withShortRange(CodeAndComment code) {

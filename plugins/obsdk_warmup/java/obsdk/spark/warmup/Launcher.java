@@ -8,6 +8,8 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import obsdk.Capture;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskFailedReason;
@@ -33,6 +35,8 @@ final class Launcher implements ExecutorBackend {
     }
 
     volatile Carrier carrier;
+    /** What the work has cost so far. */
+    final AtomicLong cpuNanos = new AtomicLong();
     private final Executor executor;
     private final String executorId;
     private final long began = System.nanoTime();
@@ -76,7 +80,9 @@ final class Launcher implements ExecutorBackend {
         Running task = context.taskAttemptId() < FIRST_ID ? null : running.get(context.taskAttemptId());
         try {
             if (task != null) {
+                long before = Capture.threadCpuNanos(Thread.currentThread());
                 task.work.run(context);
+                cpuNanos.addAndGet(Capture.threadCpuNanos(Thread.currentThread()) - before);
             }
         } catch (Throwable failure) {
             // Left to Spark, a fatal error would end the executor.

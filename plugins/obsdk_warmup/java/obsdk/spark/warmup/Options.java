@@ -37,6 +37,11 @@ final class Options {
         return given;
     }
 
+    /** How long rounds after a job's first may take together. */
+    static long repeatMillis(SparkConf conf) {
+        return millis(conf, "warm_up.repeat", "6s");
+    }
+
     /** Any other shuffle would write to a service outside the executor. */
     static boolean shuffleIsLocal(SparkConf conf) {
         return conf.get("spark.shuffle.manager", "sort").matches("(?i)(tungsten-)?sort|.*\\.sort\\.SortShuffleManager")

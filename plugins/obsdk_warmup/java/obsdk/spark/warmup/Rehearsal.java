@@ -19,14 +19,11 @@ final class Rehearsal implements Launcher.Work {
     private final Step step;
     private final Scratch scratch;
     private final int rows;
-    private final int choice;
 
-    /** {@code choice} picks the partition, and whether a shuffle is read locally. */
-    Rehearsal(Step step, Scratch scratch, int rows, int choice) {
+    Rehearsal(Step step, Scratch scratch, int rows) {
         this.step = step;
         this.scratch = scratch;
         this.rows = rows;
-        this.choice = choice;
     }
 
     @Override
@@ -40,7 +37,7 @@ final class Rehearsal implements Launcher.Work {
         }
         for (Part part : parts) {
             if (part.partitions.length > 0) {
-                run(part, part.partitions[choice % part.partitions.length], task);
+                run(part, part.partitions[scratch.choice % part.partitions.length], task);
             }
         }
     }
@@ -48,7 +45,8 @@ final class Rehearsal implements Launcher.Work {
     private void run(Part part, Partition partition, TaskContext task) throws Exception {
         Sample rdd = Sample.of(part.rdd, MAX_OUTPUT_ROWS);
         if (part.output instanceof ShuffleDependency) {
-            ScratchShuffle.write(rdd, partition, (ShuffleDependency<?, ?, ?>) part.output, task, choice % 2 == 1);
+            boolean remote = (scratch.choice + scratch.stateVersion) % 2 == 1;
+            ScratchShuffle.write(rdd, partition, (ShuffleDependency<?, ?, ?>) part.output, task, remote);
             return;
         }
         Iterator<Object> output = rdd.iterator(partition, task);

@@ -12,13 +12,15 @@ import org.apache.spark.SparkEnv;
 import org.apache.spark.network.util.JavaUtils;
 import org.apache.spark.util.Utils;
 
-/** What one rehearsal of a job writes to in place of the job's own shuffles, state and files. Closing removes it. */
-final class Scratch implements AutoCloseable {
+/** What one rehearsal of a job writes to in place of the job's own shuffles, state and files. */
+final class Scratch {
     private static final String STATE_STORE = "org.apache.spark.sql.execution.streaming.state.StateStore";
     private static final int LAST_STATE_VERSION = 4;
     private static final AtomicInteger NEXT_SHUFFLE = new AtomicInteger(2_000_000_000);
 
     final Recipe recipe;
+    /** Picks the partition, and whether a shuffle is read locally. */
+    final int choice;
     final UUID runId = UUID.randomUUID();
     final File directory;
     long stateVersion;
@@ -26,8 +28,9 @@ final class Scratch implements AutoCloseable {
     boolean stateHasIds;
     private final Map<Integer, Integer> shuffles = new HashMap<>();
 
-    Scratch(Recipe recipe) throws IOException {
+    Scratch(Recipe recipe, int choice) throws IOException {
         this.recipe = recipe;
+        this.choice = choice;
         directory = new File(Utils.getLocalDir(SparkEnv.get().conf()), "obsdk-warm-up-" + runId).getAbsoluteFile();
         if (!directory.mkdirs()) {
             throw new IOException(directory + " cannot be made");
@@ -54,8 +57,7 @@ final class Scratch implements AutoCloseable {
         return true;
     }
 
-    @Override
-    public void close() throws Exception {
+    Void remove() throws Exception {
         try {
             releaseShuffles();
             if (!recipe.statePaths.isEmpty()) {
@@ -64,6 +66,7 @@ final class Scratch implements AutoCloseable {
         } finally {
             JavaUtils.deleteRecursively(directory);
         }
+        return null;
     }
 
     private void releaseShuffles() {
