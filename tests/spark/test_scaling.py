@@ -169,7 +169,6 @@ def test_lag_and_catch_up_are_those_of_the_brokers_own_offsets(tmp_path):
     trace = obsdk.load(log)
     (plan,) = obsdk_diagnose.scale(trace).applications
     (load,) = trace.query("select backlog from stream_load")
-    print(load, waited, plan, plan.catch_up_s, (ended_ms - start_ms(last)) / 1000)
     assert load["backlog"] == pytest.approx(waited, abs=per_s)
     assert (plan.input_per_s, plan.changes) == (pytest.approx(per_s, rel=0.05), {})
     assert plan.catch_up_s == pytest.approx((ended_ms - start_ms(last)) / 1000, rel=0.2)
