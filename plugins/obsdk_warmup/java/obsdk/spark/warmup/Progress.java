@@ -5,7 +5,7 @@ import java.util.List;
 
 /** One job's rounds so far: how many rows the next takes, and whether it is worth running. */
 final class Progress {
-    // A few rows load every class, even through a slow function. The JIT needs many, so they double while that is quick.
+    // A few rows load every class, even through a slow function. The JIT needs many, so they double while it is quick.
     private static final int FIRST_ROWS = 500;
     private static final int MOST_ROWS = 4000;
     private static final int QUICK_STAGE_MILLIS = 500;
@@ -37,6 +37,7 @@ final class Progress {
         cheapest.add(last == 0 ? cpuMillis : Math.min(cpuMillis, cheapest.get(last - 1)));
         held.add(last == 0 ? millis : millis + held.get(last - 1));
         int first = last - JUDGED_ROUNDS;
-        pays = first < 0 || PAYBACK_RUNS * (cheapest.get(first) - cheapest.get(last)) > held.get(last) - held.get(first);
+        pays = first < 0
+                || PAYBACK_RUNS * (cheapest.get(first) - cheapest.get(last)) > held.get(last) - held.get(first);
     }
 }
