@@ -49,7 +49,7 @@ OTHER_SHAPES = [
     ("a_cast_in_a_view", "full_scan", "Scan", "compare l_shipdate itself"),
     ("repartition_before_a_broadcast_join", "needless_shuffle", "Exchange", "remove the repartition(40, l_suppkey)"),
     ("an_insert_for_each_month", "action_loop", "Scan", "partitioned by month(o_orderdate)"),
-    ("a_timestamp_in_a_table_of_months", "full_scan", "Scan", "on month too, with the same dates"),
+    ("a_timestamp_in_a_table_of_months", "full_scan", "Scan", "on month too, if that is derived from shipped_at"),
     ("a_filter_after_grouped_pandas", "full_scan", "Filter", "on o_clerk before FlatMapGroupsInPandas"),
     ("a_formula_in_three_reports", "recompute", "Project", "cache() the DataFrame after sha2()"),
     ("a_table_cached_for_one_query", "recompute", "In-memory table early", "CACHE TABLE"),
@@ -90,7 +90,7 @@ def test_a_healthy_job_in_a_new_jvm_has_no_finding(job):
     assert report_of(job).findings == []
 
 
-@pytest.mark.parametrize("job", ["pandas_udf_that_loops", "loop_on_the_driver"])
+@pytest.mark.parametrize("job", ["pandas_udf_that_loops", "loop_on_the_driver", "a_timestamp_in_a_table_of_months"])
 def test_work_that_may_be_needed_has_only_a_bound(job):
     first = report_of(job).findings[0]
     assert first.saving_s is None

@@ -113,7 +113,7 @@ def _loop(work: Work, rounds: list[list[Step]]) -> Suspect | None:
     texts = {tuple(plain(step.description or "") for step in steps) for steps in rounds}
     fix = _fix(rounds[0], rounds[-1]) if 2 * len(texts) > len(rounds) else None
     if len(texts) == 1 and all(map(_appends_a_few, rounds)):
-        fix = "gather the rounds' rows in a list, and write them once"
+        fix = "gather the rounds' rows in a list, and write them once, if nothing needs them sooner"
     if not (in_turn and fix):
         return None
     # A round that opens its files anew runs stages for that before its query.

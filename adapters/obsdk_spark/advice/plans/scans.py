@@ -100,9 +100,11 @@ class WrappedColumn(Filtered):
 class EveryPartition(Filtered):
     partitions: int
     _columns: str
+    _dates: str
+    """The filter's columns, where it tests dates and the partitions seem to be dates too."""
 
     def words(self, app: obsdk.Application) -> Words:
-        how = "with the same dates" if self.figure == "price" else "if the rows lie in few partitions"
+        how = f"if that is derived from {self._dates}" if self._dates else "if the rows lie in few partitions"
         return Words(
             "A scan with no partition filter",
             f"{self.seen}, from all its {self.partitions:,} partitions",
@@ -276,11 +278,11 @@ def _unpruned(work: Work, scan: Step) -> Suspect | None:
         kept_rows=kept,
         partitions=partitions,
         _columns=keys or "its partition column",
-        # Where dates alone dropped the rows, the same dates would drop their partitions.
-        figure="price" if by_date and len(_columns(text)) == 1 else "bound",
+        _dates=" or ".join(_columns(text)) if by_date else "",
+        figure="bound",
     )
     most = min(dropped, 1 - 1 / partitions)
-    return Suspect(cause, scan, [(shares([*between, test]), Range(0.7 * most, most, most))])
+    return Suspect(cause, scan, [(shares([*between, test]), Range(0, 0, most))])
 
 
 def _partition_columns(scan: Step) -> list[str]:
