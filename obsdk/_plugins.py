@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
+from inspect import isroutine
+from types import ModuleType
 from typing import Any
 
 import pluggy
@@ -38,6 +40,14 @@ def _installed(_path: tuple[tuple[str, int | None], ...]) -> list[EntryPoint]:
     return sorted(entry_points(group="obsdk"), key=lambda entry: entry.name, reverse=True)
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """pluggy's close look at every name in every module would add 5 ms to every load."""
+        if isinstance(plugin, ModuleType) and name in vars(plugin) and not isroutine(vars(plugin)[name]):
+            return None
+        return super().parse_hookimpl_opts(plugin, name)
+
+
 class Plugins:
     """The installed extensions, and any given ones. A broken one costs its own part, and a warning."""
 
@@ -45,7 +55,7 @@ class Plugins:
         self.warnings: list[str] = []
         self.faults: list[str] = []
         """The warnings which mean that a plugin's work is missing."""
-        self.manager = pluggy.PluginManager("obsdk")
+        self.manager = _Manager("obsdk")
         self.manager.add_hookspecs(_hookspecs)
         for entry in _installed(tuple(map(_state, sys.path))):
             if self.manager.has_plugin(entry.name):
