@@ -48,7 +48,7 @@ def test_a_plan_changes_nothing_unless_it_is_applied():
     job = Job(450)
     plan = job.scale()
     assert (plan.changes, plan.outcome, job.rescales) == ({"slow map": 6}, None, [])
-    assert job.scale(rate=950).changes == {"slow map": 12}
+    assert job.scale(rate=950).changes == {"slow map": 11}
     bounded = job.scale(max_parallelism=3)
     assert (bounded.changes, bounded.catch_up_s) == ({"slow map": 3}, None)
     assert "does not reach" in str(bounded)

@@ -136,7 +136,7 @@ def test_headroom_and_catching_up_together_cost_at_most_a_fifth(arriving, least)
 
 @pytest.mark.parametrize("least", [5, 6, 7, 10, 20])
 def test_a_cost_that_is_measured_a_little_high_adds_no_headroom_beyond_a_fifth(least):
-    needed, _ = sized(running([SOURCE, slow(cost_s=0.0104)], 99 * least))["slow"]
+    needed, _ = sized(running([SOURCE, slow(cost_s=0.0109)], 99 * least))["slow"]
     assert least <= needed <= 1.2 * least
 
 
@@ -191,6 +191,15 @@ def test_the_input_is_unknown_where_one_instances_is():
             app.add("stream_reading", operator_id="source", instance=instance, backlog_growth=growth, **figures)
 
     assert obsdk_diagnose.scale(trace(write)).applications[0].input_per_s is None
+
+
+@pytest.mark.parametrize(("seconds", "grows"), [(30, False), (1200, True)])
+def test_a_source_that_is_held_back_just_after_a_rescale_is_taken_to_be_catching_up(seconds, grows):
+    def write(app):
+        fill(app, [SOURCE, slow(instances=12)], 240, shows_backlog=False)
+        fill(app, [SOURCE, slow(instances=3)], 3000, start_s=30, seconds=seconds, every_s=30, shows_backlog=False)
+
+    assert (sized(application(write))["slow"][0] > 3) == grows
 
 
 def test_unconnected_operators_are_sized_apart():

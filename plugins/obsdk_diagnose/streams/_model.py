@@ -86,6 +86,11 @@ class Model:
         )
         self.host_ceiling = either(self.throughput * host_factor, np.inf)
         earlier = [model for model in earlier if model.graph.place == graph.place]
+        self.input_before = np.full(graph.flows, np.nan)
+        """What came just before a recent rescale, where that is known."""
+        for model in earlier:
+            is_recent = model.input_known & (load.end - model.load.end < CATCH_UP_S)
+            self.input_before = np.fmax(self.input_before, np.where(is_recent, model.input, np.nan))
         self.external_ceiling = self._external(earlier)
         """In its own records a second."""
         # The wait in a queue is a sign of the ceiling, and no part of what a record costs.

@@ -12,8 +12,9 @@ Limit = Literal["skew", "partitions", "external", "host"]
 
 # Shares of an operator's capacity. It is left alone between `_WASTEFUL` and 1, so a steady load changes nothing.
 _BARELY, ROOMY, _SHRUNK, _WASTEFUL = 0.97, 0.85, 0.8, 0.6
-_MOST_SPARE, _CHEAPER = 1.2, 0.95
+_MOST_SPARE, _CHEAPER = 1.2, 0.9
 """Headroom may cost this many times the fewest instances that keep up, were records this much cheaper than measured."""
+_SURELY_SPARE = 1.1
 _LEAST_STEP, _FREE_STEP, _MOST_STEP = 1.25, 2, 10
 """Where the input's rate is unknown: the least growth, that of a source which is never held back, and the most."""
 _MOST_FOR_BACKLOG = 4
@@ -60,6 +61,7 @@ def size(
     fewest, steady = _fewest(model, aim, useful), np.fmin(inputs[flow], aim)
     # Where units are dealt out whole, the most that headroom may cost can bring no more than fewer instances do.
     spared = np.floor(_fewest(model, steady * _CHEAPER, useful) * _MOST_SPARE)
+    spared = np.maximum(spared, np.floor(_fewest(model, steady, useful) * _SURELY_SPARE))
     affordable = model.in_source_records(model.capacity(spared))
     roomy = _fewest(model, np.minimum(steady / ROOMY, affordable * _BARELY), useful)
     safe = _fewest(model, np.maximum(aim, pressing[flow] / _BARELY), useful)
@@ -109,6 +111,8 @@ def _targets(model: Model, sustained: Floats, widest: Floats, most_step: float) 
     fits = model.in_source_records(model.capacity(np.minimum(np.maximum(room, model.now), widest))) * _BARELY
     fits = lowest(graph.flow, np.where((room < widest) & (model.hot_share == 0), fits, np.inf), graph.flows)
     guess = np.minimum(np.fmax(sustained * step, inputs), np.where(fits > sustained * _LEAST_STEP, fits, np.inf))
+    # What came during a rescale holds a source back for a while, which is no sign of more input.
+    guess = np.where(model.input_before < sustained, model.input_before, guess)
     blind = ~model.input_known & model.any_in_flow(model.is_full) & np.isfinite(sustained)
     return np.where(blind, guess, target), np.where(blind, guess, pressing)
 
