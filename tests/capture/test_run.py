@@ -96,6 +96,7 @@ def test_a_plugin_records_beside_the_command(tmp_path):
     assert steps == ["before", steps[1], steps[1]]
 
 
+@pytest.mark.slow
 def test_doctor_names_the_fix_for_what_is_missing(tmp_path):
     checks = {
         check["name"]: check for check in support.cli_json("doctor", env={"PATH": str(tmp_path), "JAVA_HOME": ""})

@@ -33,6 +33,7 @@ def test_demo_fits_one_screen_and_names_its_planted_cause():
     assert max(map(len, lines)) <= 120
 
 
+@pytest.mark.slow
 def test_standard_input_and_the_json_shape():
     report = cli_json("analyze", "-", input=DEMO.read_bytes())
     (app,) = report["applications"]
@@ -140,6 +141,7 @@ assert state() == before and loaded.warnings
     assert done.stdout + done.stderr == ""
 
 
+@pytest.mark.slow
 def test_traces_are_analysed_side_by_side_in_threads(tmp_path):
     logs = [renamed(tmp_path / name, name) for name in "abcd"]
 

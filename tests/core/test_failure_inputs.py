@@ -151,6 +151,7 @@ def test_a_trace_on_standard_input():
         f"26/01/05 10:00:09 ERROR FileFormatWriter: Aborting job 1.\n{COLLECT}",
     ],
 )
+@pytest.mark.slow
 def test_a_paste_as_it_is_really_copied(text):
     found = failure(text)
     assert (found.cause, found.source.line) == ("heap", 31)

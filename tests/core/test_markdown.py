@@ -53,6 +53,7 @@ def words(text):
 
 
 @pytest.mark.parametrize("command", ["analyze", "diff"])
+@pytest.mark.slow
 def test_it_says_all_that_the_text_does_and_a_log_adds_no_markup(command, tmp_path):
     (log := tmp_path / "log").write_bytes(demo_with({"spark.yarn.queue": MARKUP}, name=MARKUP))
     sources = [log] if command == "analyze" else [ROOT / "tests/diagnose/recordings/orders-salted.zstd", log]

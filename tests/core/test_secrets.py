@@ -186,6 +186,7 @@ def test_a_setting_is_shown_only_if_it_is_harmless_or_asked_for(tmp_path, monkey
     assert "orders" in cli("query", sql, log, "--show-setting", "spark.myapp.table").stdout
 
 
+@pytest.mark.slow
 def test_a_hidden_credential_is_in_no_output_whichever_was_read_first(tmp_path):
     class Leaky(obsdk.Cause):
         kind = "leaky"
@@ -252,6 +253,7 @@ def test_rows_added_in_bulk_are_cleaned_and_their_ids_stay_apart(tmp_path):
 
 
 @pytest.mark.parametrize("spans", [3, 3000])
+@pytest.mark.slow
 def test_what_an_analysis_adds_or_learns_is_hidden_in_a_table_of_any_size(spans, tmp_path):
     def adds(app):
         app.extend("span", ("id", "name"), [("new", "db?password=zq7Lm2xw")])

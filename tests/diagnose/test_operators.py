@@ -130,6 +130,7 @@ def test_an_unknown_operator_gets_its_time():
     assert "PhotonNovelty" in [one.name for one in report.operators]
 
 
+@pytest.mark.slow
 def test_a_long_lineage_of_diamonds_is_read():
     rdds = [{"RDD ID": id, "Name": "UnionRDD", "Parent IDs": [id - 2, id - 1]} for id in range(3000)]
     log = events("rdd")

@@ -8,6 +8,7 @@ from support.logs import DEMO
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "http/json"])
+@pytest.mark.slow
 def test_nothing_of_a_span_is_lost_on_the_way_through_a_file(protocol, tmp_path):
     with otlp.receiver() as direct, otlp.receiver() as later:
         obsdk.load(DEMO).export(endpoint=direct.url, file=tmp_path / "spans", protocol=protocol)

@@ -98,6 +98,7 @@ def test_a_run_that_is_written_over_or_rotated_away_stays_and_is_exported_once(f
     assert len(fleet.runs()) == 4 and fleet.exported() == [1] * 4
 
 
+@pytest.mark.slow
 def test_a_run_that_goes_on_holds_up_no_other_in_its_folder(fleet):
     fleet.write("died.log", driver_log(app(1), NOON - timedelta(hours=1), ended=False))
     fleet.write("ended.log", driver_log(app(2)))
@@ -129,6 +130,7 @@ def test_an_event_log_stands_for_only_one_of_the_runs_that_share_its_id(fleet):
 
 
 @pytest.mark.parametrize("text_first", [True, False])
+@pytest.mark.slow
 def test_a_run_with_a_text_log_and_an_event_log_is_exported_once(fleet, text_first):
     events, began = event_log(app(1))
     logs = [("text/driver.log", driver_log(app(1), began - timedelta(hours=8))), ("events", events)]

@@ -19,6 +19,7 @@ from support.flink_archives import archive, edited, recording, report_of, respon
         ("healthy", []),
     ],
 )
+@pytest.mark.slow
 def test_each_planted_cause_is_found_and_nothing_else(name, expected):
     report = report_of(recording(name))
     assert ([(finding.kind, finding.stage_name) for finding in report.findings], report.gaps) == (expected, [])
@@ -64,6 +65,7 @@ def checkpoint_advice(phase, *edits):
         None,
     ],
 )
+@pytest.mark.slow
 def test_unaligned_checkpoints_are_advised_only_where_flink_takes_them(obstacle):
     assert ("unaligned" in checkpoint_advice("start_delay", *filter(None, [obstacle]))) == (obstacle is None)
 

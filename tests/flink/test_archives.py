@@ -11,6 +11,7 @@ import obsdk
 from support.flink_archives import archive, codes, edited, recording, report_of, responses
 
 
+@pytest.mark.slow
 def test_the_public_archives(shared):
     for name, answer in json.loads((shared / "flink" / "answers.json").read_text()).items():
         report = report_of(shared / "flink" / name)
@@ -123,6 +124,7 @@ def test_an_unknown_version_is_a_gap(version):
     assert (report.version, codes(report)) == (version, {"unknown_version"})
 
 
+@pytest.mark.slow
 def test_damage_gives_only_gaps_or_an_input_error():
     chance = random.Random(5)
     values = ["null", "-1", '"NaN"', "[]", "{}", "1e400", "99999999999999999999", "8999999999999", '"x"', "0"]

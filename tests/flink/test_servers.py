@@ -185,6 +185,7 @@ def test_a_job_that_restarts_between_its_readings_is_read_once_more(no_waiting, 
     assert app.sql("select min(end_ns - start_ns) / 1e9 from stream_reading") == [(10,)]
 
 
+@pytest.mark.slow
 def test_an_unreachable_server_is_an_error():
     with serving({}) as url:
         pass

@@ -56,6 +56,7 @@ def test_in_any_graph_of_stages_the_path_tiles_the_run_and_the_replay_repeats_it
     assert batch.length_ms(stages, 64) <= replayed[64] <= replayed[slots]
 
 
+@pytest.mark.slow
 def test_ids_survive_repacking_and_the_growth_of_a_log(tmp_path):
     def ids(content):
         obsdk.load(io.BytesIO(content)).export(file=tmp_path / "spans.jsonl")

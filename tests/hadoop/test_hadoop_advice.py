@@ -43,6 +43,7 @@ def analyse(tmp_path, text):
         (NEW_API | {"mapreduce.input.fileinputformat.split.minsize": "268435456"}, {"split.maxsize", "split.minsize"}),
     ],
 )
+@pytest.mark.slow
 def test_splits_are_made_smaller_by_the_setting_that_the_api_reads(settings, named):
     assert set(re.findall(r"job\.maps|split\.m..size", advice("spill", "spill", settings | FULL_QUEUE))) == named
 
@@ -116,6 +117,7 @@ def test_uber_mode_is_not_advised_where_the_master_would_refuse_it(settings):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_diagnostics_pick_the_remedy(tmp_path, diagnostics, right, wrong):
     text = master_log().replace("Error: java.lang.IllegalStateException: planted failure", diagnostics)
     text = text[: text.index("\n", text.index("to FAILED")) + 1]

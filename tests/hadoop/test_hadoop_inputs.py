@@ -84,6 +84,7 @@ def test_events_may_straddle_the_chunks_of_a_binary_file(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "code"), [("skew", "damaged_history"), ("attempts", "bad_line")])
+@pytest.mark.slow
 def test_a_cut_history_keeps_what_came_before(name, code):
     report = analyse(history(name)[:-500])
     assert (report.ended, report.counts.task_attempts) == (False, analyse(history(name)).counts.task_attempts)

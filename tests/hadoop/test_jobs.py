@@ -70,6 +70,7 @@ def attempts(app):
 
 
 @on("healthy", "skew", "attempts", "spill", "fail", "uber")
+@pytest.mark.slow
 def test_counts_equal_hadoops_own_counters(job, case):
     (app, report), own = read(job(case).history), job(case).counters
 
@@ -197,6 +198,7 @@ def test_a_restarted_application_master(job, case, source):
 
 
 @on("skew", "attempts", "uber", "gc")
+@pytest.mark.slow
 def test_a_capture_gives_the_historys_attempts_and_their_threads(job, case):
     (captured, report), (stored, _) = read(job(case).capture), read(job(case).history)
     assert attempts(captured) == attempts(stored)

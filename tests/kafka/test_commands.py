@@ -66,6 +66,7 @@ def test_kafkas_scripts_are_recognised_and_lead_to_its_jars(tmp_path):
     assert not framework.recognise(obsdk.Run(command=["python", "kafka-job.py"], env={}, directory=tmp_path))
 
 
+@pytest.mark.slow
 def test_the_report_has_a_panel_for_each_group_and_for_requests(recorded):
     page = recorded("planted-3").trace().html()
     for title in ("Group billing-classic", "Connector archive", "Lag of the partitions", "Broker request time"):

@@ -85,6 +85,7 @@ def test_a_brokers_stale_end_makes_no_dip(recorded):
     assert rising == sorted(rising)
 
 
+@pytest.mark.slow
 def test_a_consumers_own_lag_is_trusted_only_after_a_fetch(recorded):
     app = recorded("planted-4").load("capture/Scenarios.jsonl")
     readings = app.sql(

@@ -171,6 +171,7 @@ def test_an_unfinished_restore_is_found(analyze, recorded):
     assert finding.upper_bound_s is None
 
 
+@pytest.mark.slow
 def test_a_text_log_beside_its_capture_is_not_counted_again(recorded):
     run = recorded("planted-3")
     both = run.load("capture", "server.log", "clients.log", "connect.log", "server.log-requests")

@@ -62,6 +62,7 @@ def app(loaded):
     return loaded[1]
 
 
+@pytest.mark.slow
 def test_a_thread_in_a_container_is_found_on_the_host(app):
     assert app.sql("select os_tid, host_tid, inferred from thread join span on thread.id = thread_id") == [
         (2, 11, False)
@@ -153,6 +154,7 @@ def test_an_inner_id_with_no_namespace_is_not_taken_for_the_hosts(tmp_path):
 
 
 @pytest.mark.parametrize(("timeouts", "depth"), [((1, 8, 64, 512, 1000), 1), ((1, 100, 500, 1000), 0)])
+@pytest.mark.slow
 def test_hotspots_polling_of_a_monitor_is_a_wait_for_its_holder(tmp_path, timeouts, depth):
     trace, now = ctf.Trace(), 1100
     trace.switch(800, 1, 12)

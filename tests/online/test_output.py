@@ -72,6 +72,7 @@ def test_json_lines_from_standard_input(log, options):
     assert "line 65" in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_live_view_redraws_and_escapes_names(tmp_path):
     path = activities.write(tmp_path / "log", [record("io", "A", 0, 30 * SECOND, "evil\x1b[31m\nname")])
     terminal, child = pty.openpty()
@@ -141,6 +142,7 @@ def test_a_backend_that_is_down_costs_a_bounded_buffer_and_counted_drops(backend
     assert window_starts(backend) == [8000, 9000, 10_000]
 
 
+@pytest.mark.slow
 def test_progress_is_not_saved_past_what_was_exported(log, backend, tmp_path):
     def run():
         with WindowExporter(endpoint=backend.url) as export:

@@ -106,6 +106,7 @@ def test_events_of_one_instant_break_no_invariant(adapter, tick_ns, tmp_path):
 
 
 @pytest.mark.parametrize("error_s", [-3600, 3600, 10**9])
+@pytest.mark.slow
 def test_one_wrong_time_costs_only_its_event(adapter, error_s, tmp_path, monkeypatch):
     monkeypatch.setattr(codecs, "CHUNK", 2000)
     events = recorded_events()

@@ -80,6 +80,7 @@ def test_a_baseline_at_another_period_is_converted():
     assert slow.against(fast).baseline.total == 25
 
 
+@pytest.mark.slow
 def test_the_command_writes_results_to_stdout_and_notes_to_stderr():
     done = support.cli("profile", RECORDING, "--format", "folded")
     assert all(re.fullmatch(r"\S.* \d+", line) for line in done.stdout.splitlines())
@@ -87,6 +88,7 @@ def test_the_command_writes_results_to_stdout_and_notes_to_stderr():
     assert "CPU time" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_splits_into_files(tmp_path):
     (tmp_path / "jvmprofile_TID_1.txt").write_text(OLD)
     (tmp_path / "jvmprofile_TID_2.txt").write_text(NEW)

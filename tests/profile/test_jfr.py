@@ -70,6 +70,7 @@ def test_a_kind_that_was_not_recorded_says_how_to_record_it(traces):
 
 
 @pytest.mark.parametrize("kept", [3, 68, -1])
+@pytest.mark.slow
 def test_a_cut_recording_gives_its_whole_chunks_and_a_gap(kept):
     trace = obsdk.load(io.BytesIO(content("jdk17") + content("async") + content("jdk25")[:kept]))
     assert jfr.counted(jfr.loaded(trace)) == expected("jdk17") + expected("async")

@@ -141,6 +141,7 @@ def test_a_lambda_has_one_name_in_every_jvm(frame):
 
 @pytest.mark.parametrize("rounds", [2, pytest.param(150, marks=pytest.mark.extended)])
 @pytest.mark.parametrize("name", ["async-traces.txt", "async-collapsed.txt", "statsd-jvm-profiler.txt"])
+@pytest.mark.slow
 def test_mutations_give_a_profile_or_a_clear_error(name, rounds):
     chance, read = random.Random(name), 0
     for _ in range(rounds):

@@ -93,5 +93,6 @@ def test_a_task_whose_name_spark_hides_still_gets_its_verdict(call, tmp_path):
         ({"timeout_s": 0.001}, "raise timeout_s"),
     ],
 )
+@pytest.mark.slow
 def test_the_callback_never_raises(call, options, why):
     assert why in call(**options).partition("obsdk has no verdict")[2]

@@ -94,6 +94,7 @@ def test_the_more_telling_sign_wins(trace, cause):
         ("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", "checkpoint_block_lost"),
     ],
 )
+@pytest.mark.slow
 def test_an_error_as_sparks_own_list_words_it(condition, cause):
     (jar,) = Path(importlib.util.find_spec("pyspark").origin).parent.glob("jars/spark-common-utils_*.jar")
     lines = json.loads(zipfile.Path(jar, "error/error-conditions.json").read_text())[condition]["message"]

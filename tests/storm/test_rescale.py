@@ -35,6 +35,7 @@ def test_a_rebalance_that_cannot_add_the_executors_is_not_tried(tmp_path):
 
 
 @pytest.mark.parametrize(("contended", "gain"), [(0.1, 4), (0.5, 1)])
+@pytest.mark.slow
 def test_more_executors_bring_nothing_where_they_queue_for_a_lock(tmp_path, contended, gain):
     prediction = obsdk_diagnose.what_if(running(tmp_path, 4, contended), parallelism={"Slow": 4})
     assert prediction.predicted_per_s / prediction.actual_per_s == pytest.approx(gain)

@@ -51,6 +51,7 @@ def total(app, component, column):
     return app.sql(f"select sum({column}) from storm_reading where component = ?", component)[0][0]
 
 
+@pytest.mark.slow
 def test_each_topology_of_one_jvm_is_an_application_with_no_gap(apps):
     assert sorted(apps) == sorted(storm.VARIANTS)
     assert {(app.framework, app.streaming, app.status) for app in apps.values()} == {("storm", True, "cancelled")}
