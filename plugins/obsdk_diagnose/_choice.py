@@ -8,8 +8,8 @@ _LISTED = 10
 
 
 def called(trace: obsdk.Trace, wanted: str | None) -> list[obsdk.Application]:
-    """Those with that id or name, or all. `watch` adds the attempt to an id."""
-    found = [app for app in trace.applications if wanted in (None, app.id, f"{app.id}_{app.attempt}", app.name)]
+    """Those with that id or name, or all."""
+    found = [app for app in trace.applications if wanted in (None, app.id, _with_attempt(app), app.name)]
     if not found:
         raise obsdk.InputError(f"no application is called {wanted!r}; the source has {_listed(trace.applications)}")
     return found
@@ -28,6 +28,11 @@ def only(apps: Sequence[obsdk.Application], purpose: str) -> obsdk.Application:
     return apps[0]
 
 
+def _with_attempt(app: obsdk.Application) -> str:
+    """As `watch` calls it."""
+    return "_".join(filter(None, (app.id, app.attempt)))
+
+
 def _listed(apps: Sequence[obsdk.Application]) -> str:
-    ids = ["_".join(filter(None, (app.id, app.attempt))) + (f" ({app.name})" if app.name else "") for app in apps]
+    ids = [_with_attempt(app) + (f" ({app.name})" if app.name else "") for app in apps]
     return ", ".join(ids[:_LISTED]) + " and more" * (len(ids) > _LISTED)

@@ -11,7 +11,7 @@ from obsdk._ingest.capture.format import CaptureParser
 from obsdk._ingest.follow.files import Files, GrowingFile
 from obsdk._ingest.follow.records import Update
 from obsdk._ingest.follow.rows import Rows
-from obsdk._ingest.follow.session import CAUGHT_UP, Session
+from obsdk._ingest.follow.session import CAUGHT_UP, END_OF_TIME, Session
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.reader import LogReader
 from obsdk._ingest.sources.source import HEAD_BYTES, Source
@@ -23,7 +23,7 @@ _SILENCE_NS = 15 * _SECOND
 _RESTART_NS = 120 * _SECOND
 """How long a cluster may take to replace a process."""
 _LONGEST_TASK_NS = 3600 * _SECOND
-_NEVER, _END_OF_TIME = -(2**62), 2**62
+_NEVER = -(2**62)
 _PART = re.compile(r"(.*/(?:jvm|python)-\d+-[0-9a-f]{12})\.\d+\.jsonl(?:\.\w+)?")
 
 
@@ -66,7 +66,7 @@ class Captures:
         """Files that are no capture, with the size at which to look again, and processes that are long over."""
         self._tellers: defaultdict[Rows, set[ProcessLog]] = defaultdict(set)
         self._heard_ns: dict[Rows, int] = {}
-        self._oldest_ns, self._newest_ns, self._last_ended = _END_OF_TIME, _NEVER, False
+        self._oldest_ns, self._newest_ns, self._last_ended = END_OF_TIME, _NEVER, False
         self._written_at = 0.0
 
     def updates(self) -> Iterator[Update]:
@@ -74,7 +74,7 @@ class Captures:
             yield from self._catch_up()
             quiet_ns = round(max(0, time.time() - self._written_at) * _SECOND) if self._last_ended else 0
             over = not self._session.growing or self._is_over(quiet_ns)
-            yield from self._give(_END_OF_TIME, self._newest_ns + quiet_ns, over)
+            yield from self._give(END_OF_TIME, self._newest_ns + quiet_ns, over)
             if over:
                 return
             if not (self.has_work or self._warned) and self._oldest_ns < self._newest_ns - _RESTART_NS:
@@ -105,7 +105,7 @@ class Captures:
                 for file in self._feeds[spent].drained:
                     file.retire()
                 self._close(spent)
-                self._passed_over[spent] = _END_OF_TIME
+                self._passed_over[spent] = END_OF_TIME
 
     def _close(self, key: str) -> None:
         for log, readers in self._feeds.pop(key).readers.items():

@@ -10,6 +10,7 @@ from obsdk._ingest.reader import Reader
 from obsdk._model.application import Application
 from obsdk._redact import redact
 
+END_OF_TIME = 2**62
 CAUGHT_UP = Update(application="", caught_up=True)
 
 

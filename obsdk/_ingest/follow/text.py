@@ -12,7 +12,7 @@ from pathlib import Path
 from obsdk._ingest.follow.files import Files, GrowingFile
 from obsdk._ingest.follow.records import Update
 from obsdk._ingest.follow.rows import Rows
-from obsdk._ingest.follow.session import CAUGHT_UP, Session
+from obsdk._ingest.follow.session import CAUGHT_UP, END_OF_TIME, Session
 from obsdk._ingest.interpretation import identify
 from obsdk._ingest.logs.reader import TextReader
 from obsdk._ingest.logs.rotation import live_name
@@ -24,7 +24,6 @@ from obsdk._ingest.sources.source import HEAD_BYTES
 
 _DISORDER_NS = 10**9
 """Threads take their timestamps a moment before they write."""
-_END_OF_TIME = 2**62
 _PATIENCE_S = 30
 _NO_WORK = "has no tasks so far; give the master's log, or --once, or for a stream its server or a capture"
 
@@ -79,7 +78,7 @@ class Texts:
                 yield from self._give(waiting[0][0])
             elif name not in present:
                 self._forget(self._logs.pop(name))
-        yield from self._give(_END_OF_TIME) if has_news else ()
+        yield from self._give(END_OF_TIME) if has_news else ()
 
     def _list(self) -> dict[str, list[GrowingFile]]:
         """Open the logs that are new. Gives each log's files, where those that rotation made go with the live one."""
