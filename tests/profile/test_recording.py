@@ -24,7 +24,7 @@ pytestmark = pytest.mark.live
 def hot_classes(tmp_path_factory):
     directory = tmp_path_factory.mktemp("classes")
     javac = support.require("javac", "apt-get install default-jdk-headless")
-    sources = [JOBS / f"{name}.java" for name in ("Hot", "Bare", "Terminated")]
+    sources = [JOBS / f"{name}.java" for name in ("Hot", "Bare", "Terminated", "AlreadyRecording")]
     subprocess.run([javac, "-d", directory, *sources], check=True)
     return directory
 
@@ -191,6 +191,19 @@ def test_jfrs_start_spares_the_compiler_and_prints_nothing(version, hot_classes,
     assert "jdk/internal/org/objectweb/asm/*.*" in (tmp_path / "directives").read_text()
     assert samples_in(obsdk_profile.profile(obsdk.load(tmp_path / "capture")), "Hot.red") > 20
     assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(("own", "is_profiled"), [("keep", False), ("close", True)])
+def test_a_jvm_that_used_jfr_first_neither_crashes_nor_leaks_its_environment(own, is_profiled, hot_classes, tmp_path):
+    capture, env = tmp_path / "capture", spark.spark().env(tmp_path) | {"TOKEN": "hunter2"}
+    command = [support.OBSDK, "run", "-o", capture, "--framework", "spark", *FAST, "--", jfr.jdk(17) / "java"]
+    command += ["-XX:TieredStopAtLevel=1", "-cp", hot_classes, "AlreadyRecording", own]
+    event = b"profile.file" if is_profiled else b"profile.problem"
+    with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        support.wait_for(lambda: any(event in path.read_bytes() for path in capture.glob("*.jsonl")), "it", timeout=600)
+        assert b"Stack depth: 64" in job.communicate(b"\n")[0]
+    assert job.returncode == 0
+    assert [b"hunter2" in path.read_bytes() for path in capture.rglob("*.jfr")] == [False] * is_profiled
 
 
 def test_a_jvm_that_is_told_to_exit_while_it_ends_its_profile_keeps_it(hot_classes, tmp_path):

@@ -7,6 +7,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import javax.management.JMException;
 import javax.management.ObjectName;
@@ -16,6 +17,9 @@ import obsdk.Capture;
 final class FlightRecorder implements Sampler {
     private static final String NOT_FOR_C2 =
             "[{match: [\"jdk/internal/org/objectweb/asm/*.*\", \"jdk/jfr/internal/Metadata*.*\"], c2: {Exclude: true}}]";
+    // Recordings that run together share all their events.
+    private static final String IN_USE = "the JVM has a recording of its own, whose copy of the environment would enter "
+            + "the capture; give obsdk that recording with the capture";
 
     private final Class<?> type = Class.forName("jdk.jfr.Recording");
     private final Map<String, String> settings = new HashMap<>();
@@ -40,9 +44,15 @@ final class FlightRecorder implements Sampler {
             enable("JavaMonitorEnter", "stackTrace", "true", "threshold", "10 ms");
             enable("ThreadPark", "stackTrace", "true", "threshold", "10 ms");
         }
+        // A recording that the JVM starts with may not have begun yet.
+        String flags = ManagementFactory.getRuntimeMXBean().getInputArguments().toString();
+        if (flags.contains("-XX:StartFlightRecording")) throw new IOException(IN_USE);
         spareTheCompiler();
-        deepenStacks();
-        Class.forName("jdk.jfr.FlightRecorder").getMethod("getFlightRecorder").invoke(null);
+        Class<?> recorder = Class.forName("jdk.jfr.FlightRecorder");
+        // Each thread's buffer is sized for the depth once, so raising it after JFR's start would crash the JVM.
+        if (!flags.contains("stackdepth=") && !(Boolean) recorder.getMethod("isInitialized").invoke(null)) deepenStacks();
+        Object recordings = recorder.getMethod("getRecordings").invoke(recorder.getMethod("getFlightRecorder").invoke(null));
+        if (!((List<?>) recordings).isEmpty()) throw new IOException(IN_USE);
     }
 
     @Override
@@ -72,7 +82,6 @@ final class FlightRecorder implements Sampler {
 
     /** The default of 64 frames cuts most dataflow stacks. The flag for it would stop a JVM that has no JFR. */
     private static void deepenStacks() {
-        if (ManagementFactory.getRuntimeMXBean().getInputArguments().toString().contains("stackdepth=")) return;
         try {
             command("jfrConfigure", "stackdepth=512");
         } catch (JMException | RuntimeException e) {
