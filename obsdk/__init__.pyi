@@ -94,6 +94,7 @@ from ._text import format_bytes as format_bytes
 from ._text import format_rate as format_rate
 from ._text import format_seconds as format_seconds
 from ._text import job_name as job_name
+from ._text import listed as listed
 from ._text import markdown_text as markdown_text
 from ._text import printable as printable
 from ._trace import Trace as Trace

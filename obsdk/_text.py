@@ -1,6 +1,7 @@
 """Figures and users' text, as people read them."""
 
 import re
+from collections.abc import Sequence
 from itertools import groupby
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -39,6 +40,11 @@ def format_rate(per_s: float) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as `1 task` or `1,200 tasks`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """Such as `a, b, c and 12 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def job_name(name: str | None, id: str) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+import msgspec
 
 from obsdk._ingest.process.binding import bind
 from obsdk._ingest.process.records import LogRecord, LogThread, Records
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     import re
 
     from obsdk._model.application import Application
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -83,6 +87,15 @@ class ProcessLog:
     def events(self, name: str) -> list[LogRecord]:
         """The events with this name."""
         return [record for record in self.records if record.event == name] if name in self.event_names else []
+
+    def decode(self, record: LogRecord, shape: type[T]) -> T | None:
+        """An event's data, as a type that msgspec knows. Data that does not fit is the gap `bad_event`, and None."""
+        try:
+            return msgspec.json.decode(record.json, type=shape, strict=False)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            remedy = "copy the capture again, or update obsdk"
+            self.add_gap("bad_event", f"a {record.event} event cannot be read ({error})", remedy)
+            return None
 
     def matcher(self, rules: Iterable[LogRule]) -> Callable[[LogRecord], tuple[str, re.Match[str]] | None]:
         """Gives the name and the match of the first rule that a message matches.
