@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-from dataclasses import fields
 from pathlib import Path
 from typing import get_type_hints
 
@@ -65,7 +64,7 @@ def schema() -> str:
     for name, causes in obsdk.registered_kinds().items():
         for cause in causes:
             hints = get_type_hints(cause)
-            evidence = [(field.name, hints[field.name]) for field in fields(cause) if is_evidence(field.name)]
+            evidence = [(field, hints[field]) for field in cause.__struct_fields__ if is_evidence(field)]
             document["$defs"] |= msgspec.json.schema(msgspec.defstruct(_title(cause), evidence))["$defs"]
         any_of = [{"$ref": f"#/$defs/{_title(cause)}"} for cause in causes]
         rules.append(

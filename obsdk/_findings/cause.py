@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
+
+import msgspec
 
 from obsdk._findings.edits import Edit
 
@@ -74,27 +76,16 @@ class Words:
     """Where the price or the bound comes from."""
 
 
+class _ByKeyword(msgspec.StructMeta):
+    """Structs do not inherit `kw_only`."""
+
+    def __new__(cls, *definition: Any, **options: Any) -> Any:
+        return super().__new__(cls, *definition, kw_only=True, **options)
+
+
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
-class _Evidence:
-    """Frozen dataclasses that share their methods. Compiling each kind's own would add 0.1 s to every command."""
-
-    def __init_subclass__(cls) -> None:
-        dataclass(init=False, repr=False, eq=False, kw_only=True)(cls)
-
-    def __init__(self: Any, **given: object) -> None:
-        for each in fields(self):
-            default = each.default if each.default_factory is MISSING else each.default_factory()
-            if (value := given.pop(each.name, default)) is MISSING:
-                raise TypeError(f"{type(self).__name__} needs {each.name}")
-            vars(self)[each.name] = value
-        if given:
-            raise TypeError(f"{type(self).__name__} has no field {', '.join(given)}")
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise FrozenInstanceError(f"cannot assign to field {name!r}")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+class _Evidence(msgspec.Struct, metaclass=_ByKeyword, frozen=True, eq=False):
+    """A struct, since compiling a dataclass for each kind would add 0.1 s to every command."""
 
 
 class Cause(_Evidence):
@@ -102,7 +93,7 @@ class Cause(_Evidence):
 
     The docstring's first paragraph is the kind's meaning, and the second what to change. A subclass that does not set
     `kind` is other evidence for its parent's kind. Its fields are the finding's `details`, less those
-    that start with `_`.
+    that start with `_`. It is a frozen `msgspec.Struct`, so only one of a class's bases can add fields.
     """
 
     kind: ClassVar[str]

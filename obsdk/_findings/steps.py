@@ -103,7 +103,7 @@ def _finding(
     own, advised = cause.words(app), _advised(app, cause, advice)
     fixes = list(advised.fixes) or list(own.fixes)
     evidence = advised.evidence or own.evidence
-    details = {name: value for name, value in vars(cause).items() if is_evidence(name)}
+    details = {name: value for name, value in msgspec.structs.asdict(cause).items() if is_evidence(name)}
     for remark in remarks:
         if remark.span_id == cause.span_id:
             evidence = f"{evidence.rstrip('.')}; {remark.text}"

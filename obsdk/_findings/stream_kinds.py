@@ -1,6 +1,7 @@
 """The kinds that streams share, two of them with batch jobs. Public through `obsdk.kinds`."""
 
 from obsdk._findings.cause import Cause
+from obsdk._findings.failures.kinds import Traced
 
 
 class Backpressure(Cause):
@@ -59,6 +60,6 @@ class Restart(Cause):
     label = "restarts"
 
 
-class Outages(Restart):
+class Outages(Restart, Traced):
     restarts: int
     down_s: float | None

@@ -16,7 +16,7 @@ _LONG_WAIT_S = 30
 _PARTS_LOST = {"server_lost", "cut_archive", "missing_part", "unreadable_part", "unmatched_lines", "job_unknown"}
 
 
-class Restarts(kinds.Outages, kinds.Traced):
+class Restarts(kinds.Outages):
     root_exception: str | None
     task: str | None
     alike: int

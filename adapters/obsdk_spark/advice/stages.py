@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import asdict
+
 import obsdk
 from obsdk import Fix, Words, kinds
 from obsdk_spark._settings import COALESCE, MIB, format_size
@@ -70,7 +72,7 @@ def _skewed_join(cause: kinds.HeavyTasks, c: Context, app: obsdk.Application) ->
     operators = [span for span in app.timeline.of_kind("operator") if span.parent_id == cause.span_id]
     joins = [c.run.attributes(span.id) for span in operators if re.search(_SHUFFLED_JOIN, span.name or "")]
     fixed = c.is_stream or c.stage.get("spark.stage.skew_split") or (c.runs("Union") and not c.settings.since(3, 3))
-    if not fixed and (split := split_hot_partition(joins, vars(cause), c.settings)):
+    if not fixed and (split := split_hot_partition(joins, asdict(cause), c.settings)):
         yield split
     yield in_code(f"salt {c.key}")
     if any(map(side_to_broadcast, joins)):

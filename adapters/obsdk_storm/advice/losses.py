@@ -75,7 +75,7 @@ class TimedOutTuples(_LostTuples):
         return Words(summary, f"{summary} ({_TIMEOUT} is {app.settings.get(_TIMEOUT, 'unknown')}); {cause}", fixes)
 
 
-class Deaths(kinds.Outages, kinds.Traced):
+class Deaths(kinds.Outages):
     label = "worker restarts"
     error: str
     component: str | None

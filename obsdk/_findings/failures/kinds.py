@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
 
 from obsdk._findings.cause import Cause, Fix, Words
 from obsdk._findings.failures.records import Link

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from heapq import heapreplace
+
+from msgspec.structs import replace
 
 import obsdk
 from obsdk_diagnose.batch._change import Change

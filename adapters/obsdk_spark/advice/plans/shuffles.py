@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 import obsdk
 from obsdk import Step, Words, edits, format_bytes, kinds
 from obsdk_spark.advice.context import Context
@@ -152,14 +154,15 @@ def squeezed(app: obsdk.Application) -> Iterator[Squeezed]:
             continue
         if named := _squeezing(app, cause):
             step, summary = named
-            one = replace(Squeezed(**vars(cause), _summary=summary), operator=step.operator, source=step.source)
+            one = Squeezed(**structs.asdict(cause), _summary=summary)
+            one = structs.replace(one, operator=step.operator, source=step.source)
             if step.role != "window":  # Spreading these rows takes a shuffle, or a sort before the one that there is.
                 added = min((cause.rows or 0) * _SPREADING_S / (cause.longest_s * cause.tasks), _MOST_ADDED)
                 slower = edits.SpeedUp(cause.span_id or "", 1 / (1 + added))
-                one = replace(one, edits=(*cause.edits, slower), most_edits=cause.edits)
+                one = structs.replace(one, edits=(*cause.edits, slower), most_edits=cause.edits)
             yield one
         elif _takes_a_few(Context(app, cause.span_id)):
-            yield FirstRows(**vars(cause), _summary="")
+            yield FirstRows(**structs.asdict(cause), _summary="")
 
 
 def _takes_a_few(c: Context) -> bool:
