@@ -10,7 +10,6 @@ from obsdk import kinds
 from obsdk_diagnose.batch._candidates import Candidate
 from obsdk_diagnose.batch._parallelism import WORTH_SPLITTING_NS
 from obsdk_diagnose.batch._totals import Totals
-from obsdk_diagnose.batch._waste import HIGH_SHARE
 from obsdk_diagnose.batch._workload import Stage, Workload
 
 
@@ -53,21 +52,18 @@ def _seen(workload: Workload, totals: dict[Stage, Totals], candidates: list[Cand
     for stage, t in totals.items():
         slots = workload.slots_during(stage)
         for kind, ns in (("gc", t.gc), ("shuffle_wait", t.shuffle_wait)):
-            if ns and ns >= HIGH_SHARE * (t.run or t.wall):
+            if ns and t.is_high(ns):
                 seconds[kind] += ns / min(t.tasks, slots) / 1e9
         if t.tasks * 2 <= slots and t.longest >= WORTH_SPLITTING_NS:
             seconds["idle_cores"] += t.longest / 1e9
-    seconds["driver_gap"] = (
-        sum(end - start for start, end, category in workload.taskless if category != "startup" and end - start >= 2e9)
-        / 1e9
-    )
+    gaps = (end - start for start, end, category in workload.taskless if category != "startup")
+    seconds["driver_gap"] = sum(ns for ns in gaps if ns >= 2e9) / 1e9
     seen = {kind for kind, cost in seconds.items() if cost >= max(0.5, workload.app.worthwhile_s / 5)}
     if "uneven_tasks" in seen:
         seen |= {"skew", "straggler"}
     if any(t.spilled_tasks for t in totals.values()):
         seen.add("spill")
-    if (workload.tasks.failed | workload.tasks.repeated).any() or any(
-        s.status == "failed" or s.attempt for s in workload.app.timeline.of_kind("stage")
-    ):
+    resubmitted = any(s.status == "failed" or s.attempt for s in workload.app.timeline.of_kind("stage"))
+    if resubmitted or (workload.tasks.failed | workload.tasks.repeated).any():
         seen.add("retries")
     return seen

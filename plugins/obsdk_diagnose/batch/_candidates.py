@@ -3,15 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from heapq import heapreplace
 
 from msgspec.structs import replace
 
 import obsdk
 from obsdk_diagnose.batch._change import Change
 from obsdk_diagnose.batch._workload import Stage, Workload
-
-Edit = obsdk.edits.Edit
 
 _MOST_SIMULATED = 16
 # One change cures these in every stage at once.
@@ -33,9 +30,7 @@ class Candidate:
         """`change` is what the cause's edits come to, where many stages share them."""
 
         def length(durations: Sequence[int]) -> int:
-            ends = [0] * min(workload.slots_during(stage), len(durations) + 1)
-            for duration in durations:
-                heapreplace(ends, ends[0] + duration)
+            _, ends = stage.waves(durations, [0] * min(workload.slots_during(stage), len(durations) + 1))
             return max(ends)
 
         after = (change or Change(cause.edits)).durations(stage)
@@ -56,15 +51,10 @@ def merged(workload: Workload, candidates: list[Candidate]) -> Iterator[obsdk.Ca
             span_id=worst.stage.id,
             stage_ids=tuple(dict.fromkeys(str(stage.key) for stage in (worst.stage, *stages))),
             edits=tuple(edit for cause in causes for edit in cause.edits),
-            least_edits=_together(causes, [cause.least_edits for cause in causes]),
-            most_edits=_together(causes, [cause.most_edits for cause in causes]),
+            least_edits=tuple(edit for cause in causes for edit in cause.least_edits),
+            most_edits=tuple(edit for cause in causes for edit in cause.most_edits),
             off_path_s=_local_s(group) if off_path else None,
         )
-
-
-def _together(causes: list[obsdk.Cause], extremes: list[tuple[Edit, ...]]) -> tuple[Edit, ...]:
-    pairs = zip(causes, extremes, strict=True)
-    return tuple(edit for cause, extreme in pairs for edit in extreme or cause.edits) if any(extremes) else ()
 
 
 def _groups(candidates: list[Candidate], worthwhile_s: float) -> list[list[Candidate]]:

@@ -29,12 +29,11 @@ def diagnose(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
     if not app.scheduled:
         return
     totals = stage_totals(workload)
-    outliers = list(_outliers.find(workload, totals))
-    heavy = {one.stage: tasks for one, tasks in outliers}
-    candidates = [one for one, _ in outliers]
+    candidates, heavy = _outliers.find(workload, totals)
+    straggling = {one.stage for one in candidates if isinstance(one.cause, kinds.SlowTasks)}
     candidates += [
         *_outliers.unexplained(workload, totals, candidates),
-        *_parallelism.tiny_tasks(workload, totals, {stage for stage, tasks in heavy.items() if not tasks}),
+        *_parallelism.tiny_tasks(workload, totals, straggling),
         *_parallelism.too_few_tasks(workload, totals),
         *_waste.gc(workload, totals, heavy),
         *_waste.spill(workload, totals, heavy),

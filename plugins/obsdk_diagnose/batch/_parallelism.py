@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from obsdk import edits, kinds
 from obsdk_diagnose.batch._candidates import Candidate
 from obsdk_diagnose.batch._simulator import BatchSimulator
@@ -21,22 +23,22 @@ WORTH_SPLITTING_NS = 2_000_000_000
 
 
 def tiny_tasks(workload: Workload, totals: dict[Stage, Totals], straggling: set[Stage]) -> Iterator[Candidate]:
-    many = {s: t for s, t in totals.items() if t.run is not None and t.tasks >= max(50, 8 * workload.slots_during(s))}
-    for stage, t in many.items():
-        slots, held = workload.slots_during(stage), sum(stage.durations)
-        count = _WAVES_WANTED * slots
-        if len(stage.durations) > t.tasks * 1.1 or not held:
+    for stage, t in totals.items():
+        slots = workload.slots_during(stage)
+        is_many = t.tasks >= max(50, 8 * slots) and len(stage.durations) <= t.tasks * 1.1
+        if t.run is None or not is_many or not any(stage.durations):
             continue
+        count = _WAVES_WANTED * slots
         # Launching and unpacking a task is overhead for certain, and so is the run of one that had no data. The first
         # in each slot is left out, since what it pays extra would be paid with fewer tasks too.
-        usual = sum(stage.durations[slots:]) / (len(stage.durations) - slots)
-        overhead = max(usual - max((t.run or 0) / t.tasks - (t.empty_run or 0), 0), 0)
+        usual = float(np.mean(stage.durations[slots:]))
+        overhead = max(usual - max(t.run / t.tasks - (t.empty_run or 0), 0), 0)
         share = overhead / max(usual, 1)
         measured = share >= _OVERHEAD_SHARE
         if not (measured or (_has_little_data(t) and t.tasks >= 50 * slots)):
             continue
         # Fewer tasks do not cure a straggler, so the worst one keeps its delay.
-        apart = [max(zip(stage.durations, stage.task_ids, strict=True))[1]] if stage in straggling else []
+        apart = [stage.task_ids[np.argmax(stage.durations)]] if stage in straggling else []
         # A task's body has overhead too, opening and closing things, and only tasks with no data show how much.
         most = usual if _has_little_data(t) else min(overhead * (1 + _INSIDE), usual)
         likely = min(overhead * (1 + _INSIDE), usual) if _has_little_data(t) and not t.empty_run else overhead

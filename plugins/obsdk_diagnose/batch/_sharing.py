@@ -4,7 +4,9 @@ A task's company is the share of the other slots that were busy while it ran. A 
 where a change gives tasks more or less company, the difference is added here.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +41,7 @@ class Sharing:
         self._workload, tasks = workload, workload.tasks
         own = np.concatenate([tasks.of_stage[stage.id] for stage in unchanged])
         self._durations, self._company, _ = self._crowding(unchanged, 1)
-        self._parts = dict(zip(unchanged, _slices(unchanged), strict=True))
+        self._parts = _parts(unchanged)
         cpu = np.nan_to_num(tasks["cpu_ns"][own])
         self._on_cpu = np.minimum(cpu / np.maximum(self._durations, 1), 1)
         runnable = (tasks["run_ns"] - tasks.sum_of("gc_ns", "shuffle_wait_ns"))[own]
@@ -50,7 +52,7 @@ class Sharing:
         had = max(self._workload.peak_cores, 1)
         _, company, wall = self._crowding(schedule, (change.cores or had) / had)
         delay = np.zeros(2)
-        for stage, new in zip(schedule, _slices(schedule), strict=True):
+        for stage, new in _parts(schedule).items():
             if not (old := self._parts.get(stage)):
                 continue
             on_cpu, former = self._on_cpu[old], self._company[old]
@@ -82,17 +84,18 @@ class Sharing:
 
 def shares_machines(workload: Workload) -> bool:
     """Whether tasks had neighbours, or would have with more slots, and the run recorded their CPU time."""
-    slots: dict[str, int] = {}
+    slots: Counter[str] = Counter()
     for process in workload.tasks.processes:
         if process.slots:
-            slots[process.host or process.id] = slots.get(process.host or process.id, 0) + process.slots
+            slots[process.host or process.id] += process.slots
     crowded = len(slots) == 1 or max(slots.values(), default=0) > 1
     return workload.sized and crowded and bool((workload.tasks["cpu_ns"] > 0).any())
 
 
-def _slices(schedule: Schedule) -> list[slice]:
-    ends = np.cumsum([len(launches) for launches, _ in schedule.values()]).tolist()
-    return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+def _parts(schedule: Schedule) -> dict[Stage, slice]:
+    """Where each stage's tasks are, among those of all."""
+    bounds = accumulate((len(launches) for launches, _ in schedule.values()), initial=0)
+    return {stage: slice(start, end) for stage, (start, end) in zip(schedule, pairwise(bounds), strict=True)}
 
 
 def _stretch(cpu: obsdk.Array, runnable: obsdk.Array, company: obsdk.Array, cores: int) -> float:

@@ -52,8 +52,11 @@ class BatchSimulator:
         if tuple(changes) != self._latest[0]:
             replay = Replay(self.workload, change := Change([*changes, *self._recut(changes)]))
             saving = self._unchanged_end - replay.run()
-            sharing = self.sharing if saving and replay.schedule else None
-            self._latest = tuple(changes), saving, sharing.delay(replay.schedule, change) if sharing else Delay()
+            # A stage that had the same slots to itself in both replays has the same company in both.
+            undisturbed = {stage for stage, _ in replay.alone & self._unchanged.alone}
+            changed = {stage: tasks for stage, tasks in replay.schedule.items() if stage not in undisturbed}
+            delay = self.sharing.delay(changed, change) if saving and changed and self.sharing else Delay()
+            self._latest = tuple(changes), saving, delay
         return self._latest[1:]
 
     def _recut(self, changes: Sequence[edits.Edit]) -> Iterator[edits.Repartition]:
@@ -100,6 +103,8 @@ class Replay:
         self.starts: dict[Stage, int] = {}
         self.ends: dict[Stage, int] = {}
         self.schedule: dict[Stage, tuple[Sequence[int], Sequence[int]]] = {}
+        self.alone: set[tuple[Stage, int]] = set()
+        """The stages that kept their tasks and had an idle cluster to themselves, each with its number of slots."""
         self._unmet = {stage: len(stage.before) for stage in workload.stages}
         self._position = {stage: position for position, stage in enumerate(workload.stages)}
         self._slots: list[tuple[int, int]] = []  # When each is next free, and when its executor really left.
@@ -162,19 +167,18 @@ class Replay:
         return now
 
     def _is_plain(self, running: _Running) -> bool:
-        """Whether a new stage has many waves of tasks, and no retry, on slots that all stay equally long."""
-        if running.launched or running.repeats or len(running.durations) <= _MANY_WAVES * len(self._slots):
+        """Whether a new stage has many waves of tasks that each run once, on slots that all stay equally long."""
+        if running.launched or running.repeats or running.abandoned:
             return False
-        return all(running.order[-1] <= until == self._slots[0][1] for _, until in self._slots)
+        has_waves = len(running.durations) > _MANY_WAVES * len(self._slots)
+        return has_waves and all(running.order[-1] <= until == self._slots[0][1] for _, until in self._slots)
 
     def _launch_all(self, running: _Running, now: int) -> int:
         """As `_launch` for a plain stage with no rival, and several times as fast."""
         free, until = [max(time - now, 0) for time, _ in self._slots], self._slots[0][1]
-        known = running.stage.waves if running.durations is running.stage.durations and not any(free) else {}
-        if len(free) not in known:
-            launches = [heapreplace(free, free[0] + duration) for duration in running.durations]
-            known[len(free)] = np.array(launches, np.int64), free
-        offsets, free = known[len(free)]
+        if running.durations is running.stage.durations and not any(free):
+            self.alone.add((running.stage, len(free)))
+        offsets, free = running.stage.waves(running.durations, free)
         running.launched.frombytes((offsets + now).tobytes())
         self._slots[:] = [(now + time, until) for time in free]
         return running.launched[-1]

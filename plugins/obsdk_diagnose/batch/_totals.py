@@ -7,6 +7,8 @@ import numpy as np
 import obsdk
 from obsdk_diagnose.batch._workload import Stage, Workload
 
+HIGH_SHARE = 0.1
+
 
 class Totals(NamedTuple):
     """Over a stage's successful tasks. Times are in nanoseconds; None means that the run did not record it."""
@@ -28,6 +30,15 @@ class Totals(NamedTuple):
     peak_memory: int | None
     empty_run: int | None
     """The usual run time of a task with no rows, where other tasks do record rows."""
+
+    @property
+    def busy(self) -> int:
+        """The time in its tasks' bodies, as nearly as the run recorded it."""
+        return self.run or self.wall
+
+    def is_high(self, ns: int | None) -> bool:
+        """Whether so much GC or shuffle wait is more than the ordinary cost of running."""
+        return ns >= HIGH_SHARE * self.busy if ns else False
 
     @property
     def from_input(self) -> bool:

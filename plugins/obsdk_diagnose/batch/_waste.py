@@ -9,11 +9,8 @@ import obsdk
 from obsdk import edits, kinds
 from obsdk_diagnose.batch._candidates import Candidate
 from obsdk_diagnose.batch._change import Change
-from obsdk_diagnose.batch._totals import Totals, read, spilled
+from obsdk_diagnose.batch._totals import HIGH_SHARE, Totals, read, spilled
 from obsdk_diagnose.batch._workload import Stage, Workload
-
-# Below this share of its tasks' time, GC or shuffle wait is the ordinary cost of running.
-HIGH_SHARE = 0.1
 
 # An attempt is wasted if it failed and another succeeded, or if it made again what had been made and lost.
 _WASTED = """
@@ -37,28 +34,27 @@ def _run_ns(tasks: obsdk.Tasks) -> obsdk.Array:
     return np.where(np.isnan(run := tasks["run_ns"]), tasks.wall_ns, run)
 
 
-def gc(workload: Workload, totals: dict[Stage, Totals], heavy: dict[Stage, set[int]]) -> Iterator[Candidate]:
-    stages = [stage for stage, t in totals.items() if t.gc and t.gc >= HIGH_SHARE * (t.run or t.wall)]
-    if sum(totals[stage].gc or 0 for stage in stages) / 1e9 < workload.app.worthwhile_s:
+def gc(workload: Workload, totals: dict[Stage, Totals], heavy: obsdk.Array) -> Iterator[Candidate]:
+    stages = {stage: t.gc for stage, t in totals.items() if t.gc and t.is_high(t.gc)}
+    if sum(stages.values()) / 1e9 < workload.app.worthwhile_s:
         return
-    for stage, (pauses, runs) in workload.columns(stages, workload.tasks.sum_of("gc_ns"), _run_ns(workload.tasks)):
-        t, light = totals[stage], [task for task in range(len(runs)) if task not in heavy.get(stage, ())]
-        if sum(pauses[task] for task in light) < HIGH_SHARE * sum(runs[task] for task in light):
+    tasks = workload.tasks
+    for stage, (pauses, runs, light) in workload.columns(stages, tasks.sum_of("gc_ns"), _run_ns(tasks), ~heavy):
+        if pauses[light].sum() < HIGH_SHARE * runs[light].sum():
             continue  # Only the skewed tasks suffer, and the skew is what to fix.
         # Tasks that ran together each count the same pause, and each was delayed by it.
-        gc_ns, without = t.gc or 0, stage.shortened(pauses)
-        yield Candidate.of(
-            workload, stage, kinds.Gc(gc_share=gc_ns / (t.run or t.wall), gc_s=gc_ns / 1e9, edits=without)
-        )
+        gc_ns = stages[stage]
+        cause = kinds.Gc(gc_share=gc_ns / totals[stage].busy, gc_s=gc_ns / 1e9, edits=stage.shortened(pauses))
+        yield Candidate.of(workload, stage, cause)
 
 
 def shuffle_wait(workload: Workload, totals: dict[Stage, Totals]) -> Iterator[Candidate]:
-    stages = [s for s, t in totals.items() if t.shuffle_wait and t.shuffle_wait >= HIGH_SHARE * (t.run or t.wall)]
+    stages = [s for s, t in totals.items() if t.is_high(t.shuffle_wait)]
     for stage, (waits,) in workload.columns(stages, workload.tasks["shuffle_wait_ns"]):
         t = totals[stage]
         cause = kinds.ShuffleWait(
-            wait_share=(t.shuffle_wait or 0) / (t.run or t.wall),
-            run_s=(t.run or t.wall) / 1e9,
+            wait_share=(t.shuffle_wait or 0) / t.busy,
+            run_s=t.busy / 1e9,
             bytes=t.bytes and t.bytes - (t.input_bytes or 0),
             tasks=t.tasks,
             edits=stage.shortened(waits),
@@ -67,19 +63,20 @@ def shuffle_wait(workload: Workload, totals: dict[Stage, Totals]) -> Iterator[Ca
         yield Candidate.of(workload, stage, cause)
 
 
-def spill(workload: Workload, totals: dict[Stage, Totals], heavy: dict[Stage, set[int]]) -> Iterator[Candidate]:
+def spill(workload: Workload, totals: dict[Stage, Totals], heavy: obsdk.Array) -> Iterator[Candidate]:
     if not (stages := [stage for stage, t in totals.items() if t.spilled_tasks]):
         return
     tasks, rows = workload.tasks, read(workload.tasks, "rows")
     net = np.maximum(_run_ns(tasks) - tasks.sum_of("gc_ns", "shuffle_wait_ns"), 0)
     size = np.where(rows > 0, rows, np.nan_to_num(read(tasks, "bytes")))
-    for stage, (spills, runs, sizes) in workload.columns(stages, spilled(tasks), net, size):
-        t, spillers = totals[stage], [task for task, did in enumerate(spills) if did]
+    for stage, (spills, light, runs, sizes) in workload.columns(stages, spilled(tasks), ~heavy, net, size):
+        t = totals[stage]
         trivial = t.spill_disk and t.spill_disk * 100 < (t.bytes or 0)
-        if trivial or heavy.get(stage, set()).issuperset(spillers):
+        if trivial or not (spills & light).any():
             continue
-        best = _best_rate(spills, runs, sizes)
-        removed = (did and max(int(run - best * size), 0) for did, run, size in zip(spills, runs, sizes, strict=True))
+        # The least time for each unit of data, among like tasks that did not spill.
+        peers = ~spills & (sizes > 0) & (sizes * 2 >= sizes[spills].min())
+        best = (runs[peers] / sizes[peers]).min() if peers.sum() >= 3 else 0
         cause = kinds.Spill(
             spill_disk_bytes=t.spill_disk,
             spill_memory_bytes=t.spill_memory,
@@ -89,18 +86,10 @@ def spill(workload: Workload, totals: dict[Stage, Totals], heavy: dict[Stage, se
             spilled_tasks=t.spilled_tasks,
             from_input=t.from_input,
             has_peers=bool(best),
-            edits=stage.shortened(removed),
+            edits=stage.shortened(spills * (runs - best * sizes)),
             figure="bound",
         )
         yield Candidate.of(workload, stage, cause)
-
-
-def _best_rate(spilled: list[bool], runs: list[int], sizes: list[int]) -> float:
-    """The least time for each unit of data among like tasks that did not spill; 0 if there are too few."""
-    tasks = list(zip(spilled, runs, sizes, strict=True))
-    smallest = min(size for did, _, size in tasks if did)
-    rates = [run / size for did, run, size in tasks if not did and size and size * 2 >= smallest]
-    return min(rates) if len(rates) >= 3 else 0
 
 
 def retries(workload: Workload) -> Iterator[Candidate]:

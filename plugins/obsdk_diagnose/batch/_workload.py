@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from heapq import heapreplace
+from itertools import accumulate, compress
 
 import numpy as np
 
@@ -40,12 +40,22 @@ class Stage:
     """For a retry, the attempt that must end first; for a speculative copy, also how long after its launch."""
     abandoned: set[int] = field(default_factory=set)
     """Tasks that hold a slot, but that the stage does not wait for."""
-    waves: dict[int, tuple[obsdk.Array, list[int]]] = field(default_factory=dict)
-    """By a number of idle slots, when its tasks would launch and those be free again. Most replays repeat these."""
+    _waves: dict[int, tuple[obsdk.Array, list[int]]] = field(default_factory=dict)
+    """What `waves` gave for its own durations, by the number of idle slots. Most replays repeat these."""
 
-    def shortened(self, removed: Iterable[int | None]) -> tuple[obsdk.edits.Shorten]:
+    def waves(self, durations: Sequence[int], free: list[int]) -> tuple[obsdk.Array, list[int]]:
+        """When its tasks launch if they have these slots, a heap, to themselves; and when those are free again."""
+        known = self._waves if durations is self.durations and not any(free) else {}
+        if len(free) not in known:
+            launches = [heapreplace(free, free[0] + duration) for duration in durations]
+            known[len(free)] = np.array(launches, np.int64), free
+        return known[len(free)]
+
+    def shortened(self, removed_ns: obsdk.Array) -> tuple[obsdk.edits.Shorten]:
         """The edit that takes so much off each of its tasks."""
-        return (obsdk.edits.Shorten({id: ns for id, ns in zip(self.task_ids, removed, strict=True) if ns}),)
+        has_some = removed_ns >= 1
+        ids, amounts = compress(self.task_ids, has_some.tolist()), removed_ns[has_some].astype(int).tolist()
+        return (obsdk.edits.Shorten(dict(zip(ids, amounts, strict=True))),)
 
 
 @dataclass
@@ -61,7 +71,7 @@ class Pool:
 
 
 class Workload:
-    """One batch run. Task lists, here and from `columns`, are in order of launch."""
+    """One batch run. A stage's tasks, here and from `columns`, are in order of launch."""
 
     def __init__(self, app: obsdk.Application) -> None:
         self.app, self.tasks = app, app.timeline.tasks
@@ -92,11 +102,8 @@ class Workload:
     @cached_property
     def taskless(self) -> list[tuple[int, int, str]]:
         """The stretches of the critical path that are the driver's, start-up, or missing from the log."""
-        idle = [
-            "driver",
-            "startup",
-            *{category for _, category, ran, _ in self.app.timeline.path if not ran} & {"unknown"},
-        ]
+        has_holes = any(category == "unknown" and not ran for _, category, ran, _ in self.app.timeline.path)
+        idle = ["driver", "startup", "unknown"] if has_holes else ["driver", "startup"]
         rows = self.app.rows("critical_path", "start_ns", "end_ns", "category", "span_id", category=idle)
         return sorted((start, end, category) for start, end, category, task in rows if not task and end - start >= 1e7)
 
@@ -111,10 +118,10 @@ class Workload:
         changes = sorted([(p.since, p.slots) for p in pools] + [(p.until + 1, -p.slots) for p in pools])
         return [time for time, _ in changes], [0, *accumulate(change for _, change in changes)]
 
-    def columns(self, stages: Iterable[Stage], *columns: obsdk.Array) -> Iterator[tuple[Stage, list[list[Any]]]]:
+    def columns(self, stages: Iterable[Stage], *columns: obsdk.Array) -> Iterator[tuple[Stage, list[obsdk.Array]]]:
         """For each stage, its own tasks' part of each column."""
         for stage in stages:
-            yield stage, [self.tasks.listed(column[self.tasks.of_stage[stage.id]]) for column in columns]
+            yield stage, [column[self.tasks.of_stage[stage.id]] for column in columns]
 
     def _within(self, time: int | None) -> int:
         return self.end if time is None else min(max(time, self.start), self.end)
@@ -146,21 +153,19 @@ class Workload:
         return until
 
     def _load_tasks(self) -> None:
-        tasks, until, irregular = self.tasks, self._held_until(), []
-        usual = tasks.succeeded & ~tasks.repeated
-        ran = [stage for stage in self.stages if stage.id in tasks.of_stage]
-        for stage in ran:
-            own = tasks.of_stage[stage.id]
+        tasks, until = self.tasks, self._held_until()
+        usual, partitions, copies = tasks.succeeded & ~tasks.repeated, tasks["partition"], tasks["speculative"]
+        for stage in self.stages:
+            if (own := tasks.of_stage.get(stage.id)) is None:
+                continue
             launches, last_end = np.maximum(tasks.start_ns[own], stage.start), int(until[own].max())
             stage.task_ids, stage.launches = tasks.id[own].tolist(), launches.data
             stage.durations = np.maximum(until[own] - launches, 0).data
             stage.tail = max(stage.end - last_end, 0)
             if not usual[own].all() or last_end > stage.end + _HANDOFF_NS:
-                irregular.append(stage)
-        for stage, columns in self.columns(irregular, tasks["partition"], tasks.killed, tasks["speculative"]):
-            _note_repeats(stage, *columns)
-        for stage in ran:
-            stage.tail = 0 if self.app.timeline.spans[stage.id].end_ns is None else stage.tail
+                _note_repeats(stage, *(tasks.listed(column[own]) for column in (partitions, tasks.killed, copies)))
+            if self.app.timeline.spans[stage.id].end_ns is None:
+                stage.tail = 0
 
     def _first_launches(self) -> Iterator[tuple[obsdk.Process, int, Stage | None, int]]:
         """Each pool's process and size, with the stage and the time of its first launch."""
