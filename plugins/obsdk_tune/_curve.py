@@ -60,11 +60,8 @@ def _oversubscription(app: obsdk.Application, threads: int) -> tuple[int, dict[s
     """
     context, tasks = Context(app, None), app.timeline.tasks
     scans = (step for step in obsdk.Plan.of(app).steps.values() if "scan" in step.role)
-    if (
-        not context.settings.local
-        or context.run.runs_python
-        or not all("file:" in (s.description or "") for s in scans)
-    ):
+    reads_own_disk = all("file:" in (scan.description or "") for scan in scans)
+    if not (context.settings.local and reads_own_disk) or context.run.runs_python:
         return 0, {}
     stages = [stage for stage in app.timeline.of_kind("stage") if (stage.end_ns or 0) > (stage.start_ns or math.inf)]
     drawn, at_once = (_rates(tasks, spent, stages) for spent in (tasks.sum_of("cpu_ns"), tasks.wall_ns))

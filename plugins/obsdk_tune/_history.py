@@ -176,10 +176,8 @@ class History:
 
 
 def position(settings: Mapping[str, str | None], cores: int) -> Position:
-    return dict(
-        ("cores", float(cores)) if name in knobs.CORES else (name, knobs.amount(name, v))
-        for name, v in settings.items()
-    )
+    amounts = {name: knobs.amount(name, value) for name, value in settings.items() if name not in knobs.CORES}
+    return amounts | {"cores": float(cores)} if settings.keys() & knobs.CORES else amounts
 
 
 def _same_way(now: object, wanted: object, better: object, worse: object) -> bool:

@@ -90,13 +90,12 @@ def _fewer_partitions(app: obsdk.Application, cores: int) -> Priced | None:
     name, now = max(((name, count) for _, name, count in shuffles), key=lambda setting: setting[1])
     steps = [step for step, _, count in shuffles if count == now]
     largest = max(plan.measures[step.id].get("data size", step.bytes or 0) for step, _, _ in shuffles)
-    stages = {stage: run.reads for step in steps for stage, run in step.runs.items() if stage in tasks.of_stage}
-    readers = {stage for step in steps for stage, run in step.runs.items() if run.reads and stage in stages}
+    readers = {stage for step in steps for stage, run in step.runs.items() if run.reads and stage in tasks.of_stage}
     merged = [count for stage in readers if (count := len(tasks.of_stage[stage])) < now]
     wanted = cores * max(math.ceil(max(largest / _PARTITION_BYTES, *merged, 0) / cores), 2)
     if 2 * wanted > now:
         return None
-    writers = [tasks.of_stage[stage] for step in steps for stage in step.stages if stage in stages]
+    writers = [tasks.of_stage[stage] for step in steps for stage in step.stages if stage in tasks.of_stage]
     own = np.concatenate(writers) if writers else np.zeros(0, int)
     opening_ns = tasks.sum_of("shuffle_write_ns") - tasks.sum_of("shuffle_write_bytes") * _WRITING_NS_A_BYTE
     saved_ns = (opening_ns[own].clip(0) * (1 - wanted / now)).astype(int)

@@ -88,14 +88,13 @@ class Planner:
         plans += [Plan(self._fit_for(untried, cores), cores) for cores in sizes if sizes[cores] == "untried"]
         plans += [Plan((step,), had) for step in steps if self._standing(step.settings) == "suspect"]
         plans += [Plan((), cores) for cores in sizes if sizes[cores] == "suspect"]
-        gains = {index: self._gain(*plan) for index, plan in enumerate(plans) if self._is_worth_a_run(plan)}
+        eligible = [plan for plan in plans if self._is_worth_a_run(plan)]
         if (longest_s := self._outgrown_limit()) is not None:
-            quick = [index for index, plan in enumerate(plans) if self.predict(*plan).seconds <= longest_s]
-            gains = {index: self._gain(*plans[index]) for index in quick} or gains
-        if not gains:
+            eligible = [plan for plan in plans if self.predict(*plan).seconds <= longest_s] or eligible
+        if not eligible:
             return self._more_cores([cores for cores in sizes if sizes[cores] == "untried"])
-        good_enough = [plans[index] for index, gain in gains.items() if gain >= max(gains.values()) - _SMALLEST_GAIN]
-        plan = min(good_enough, key=lambda plan: abs(plan.cores - had))
+        enough = max(self._gain(*plan) for plan in eligible) - _SMALLEST_GAIN
+        plan = min((plan for plan in eligible if self._gain(*plan) >= enough), key=lambda plan: abs(plan.cores - had))
         if plan.cores == had:
             return plan
         resize = Step(settings=self._sized(plan.cores), why=f"{counted(plan.cores, 'core')} in place of {had:,}")
@@ -157,12 +156,8 @@ class Planner:
                 taken.update(step.settings)
                 yield step
             elif blocked := next((step for step in steps if step.settings.keys() & self._fixed), None):
-                text = " and ".join(f"{name}={value}" for name, value in blocked.settings.items())
-                self.in_code.append(
-                    CodeFix(
-                        kind="overridden", summary=move.why, text=f"have the job set {text}", saving_s=move.saving_s
-                    )
-                )
+                text = "have the job set " + " and ".join(f"{name}={value}" for name, value in blocked.settings.items())
+                self.in_code.append(CodeFix(kind="overridden", summary=move.why, text=text, saving_s=move.saving_s))
 
     def _may(self, step: Step) -> bool:
         settings = step.settings

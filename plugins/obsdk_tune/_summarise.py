@@ -234,10 +234,7 @@ def _code_fixes(app: obsdk.Application) -> Iterator[CodeFix]:
 
 def _other_fixes(app: obsdk.Application) -> Iterator[str]:
     for finding in app.findings:
-        if (
-            finding.saving_s
-            and finding.fixes
-            and not (finding.fixes[0].changes_code or any(map(usable, finding.fixes)))
-        ):
+        fixes = finding.fixes
+        if finding.saving_s and fixes and not fixes[0].changes_code and not any(map(usable, fixes)):
             cost = f"{described(finding)} costs {obsdk.format_seconds(finding.saving_s)}"
-            yield f"{cost}, and tune has no setting for it: {finding.fixes[0].text}."
+            yield f"{cost}, and tune has no setting for it: {fixes[0].text}."

@@ -123,9 +123,9 @@ def assignments(settings: Mapping[str, str | None]) -> str:
 
 
 def _figure(value: float) -> str:
-    return (
-        f"{value:,.0f}" if value >= 100 else np.format_float_positional(round(value, 6), 3, fractional=False, trim="-")
-    )
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(round(value, 6), 3, fractional=False, trim="-")
 
 
 def _step(step: Step) -> str:
