@@ -6,7 +6,7 @@ import obsdk
 from obsdk import Fix, Words, kinds
 from obsdk_spark._settings import Settings
 from obsdk_spark.advice.context import Run
-from obsdk_spark.advice.fixes import assigned, change, in_code
+from obsdk_spark.advice.fixes import assigned, change, in_code, resized
 
 _DYNAMIC = "spark.dynamicAllocation"
 _GAPS = {
@@ -26,10 +26,8 @@ def gap(cause: kinds.DriverGap, app: obsdk.Application) -> Words:
 
 
 def too_many_cores(cause: kinds.TooManyCores, app: obsdk.Application) -> list[Fix]:
-    settings, (plain,) = Run.of(app).settings, cause.words(app).fixes
-    slots = max((process.slots or 1 for process in app.timeline.processes), default=1)
-    changes = settings.for_cores(cause.suggested_cores, slots)
-    return [assigned(f"{plain.text}: set ", changes) if changes else plain, *_release_idle_executors(settings)]
+    (plain,) = cause.words(app).fixes
+    return [resized(app, plain.text, cause.suggested_cores), *_release_idle_executors(Run.of(app).settings)]
 
 
 def _release_idle_executors(settings: Settings) -> list[Fix]:

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping
 
-from obsdk import Fix
+from obsdk import Application, Fix
 from obsdk_spark._settings import MIB, Settings, format_size
-
-LARGER_NODES = Fix("choose nodes with more memory for each core")
+from obsdk_spark.advice.context import Run
 
 
 def in_code(text: str) -> Fix:
@@ -37,8 +36,16 @@ def scaled(settings: Settings, name: str, default: str, factor: float = 2, unit:
 
 
 def more_heap(settings: Settings) -> Fix:
-    # Databricks' heap already fills the node.
-    return LARGER_NODES if settings.manager == "databricks" else scaled(settings, settings.heap, "1g", unit="m")
+    if settings.manager == "databricks":  # Its heap already fills the node.
+        return Fix("choose nodes with more memory for each core")
+    return scaled(settings, settings.heap, "1g", unit="m")
+
+
+def resized(app: Application, text: str, cores: int) -> Fix:
+    """With the settings that give the job so many cores, if there are any."""
+    slots = max((process.slots or 1 for process in app.timeline.processes), default=1)
+    changes = Run.of(app).settings.for_cores(cores, slots)
+    return assigned(f"{text}: set ", changes) if changes else Fix(text)
 
 
 def overhead(settings: Settings, role: str, factor: float) -> tuple[str, str]:

@@ -51,11 +51,8 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
     placed = tasks.process >= 0
     busy_ns = np.bincount(tasks.process[placed], tasks.wall_ns[placed], len(tasks.processes))
     busy = {process.id: ns / (process.slots or 1) for process, ns in zip(tasks.processes, busy_ns, strict=True) if ns}
-    heaps = [
-        (run.measures[id].get("peak heap"), heap)
-        for id, heap in app.rows("process", "id", "memory_bytes")
-        if id in busy
-    ]
+    sizes = app.rows("process", "id", "memory_bytes")
+    heaps = [(run.measures[id].get("peak heap"), heap) for id, heap in sizes if id in busy]
     share, peak, heap = max(((peak / heap, peak, heap) for peak, heap in heaps if peak and heap), default=(0, 0, 0))
     spilled = (tasks["spill_disk_bytes"] > 0).any()
     if share >= _TIGHT and (pressure := _pressure(app)):
@@ -82,10 +79,8 @@ def _polls(settings: Settings) -> bool:
 def _smaller_heap(settings: Settings, size: str) -> Fix:
     if settings.manager == "databricks":
         return Fix(f"try nodes with less memory: a heap of {size} is twice the peak")
-    text, (name, now) = (
-        f"try {settings.now(settings.heap, '1g')} at {size}, twice the peak",
-        overhead(settings, "executor", 1),
-    )
+    text = f"try {settings.now(settings.heap, '1g')} at {size}, twice the peak"
+    name, now = overhead(settings, "executor", 1)
     if settings.manager in ("yarn", "kubernetes") and name not in settings.values:
         return Fix(f"{text}, with {name}={now}, which would otherwise shrink with it", {settings.heap: size, name: now})
     return Fix(text, {settings.heap: size})

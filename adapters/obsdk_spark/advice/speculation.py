@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 import obsdk
 from obsdk import Words, edits, format_seconds
 from obsdk_spark.advice.context import Run
@@ -45,8 +43,8 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause]:
     if count >= _FEWEST_COPIES and won <= _RARELY * count and wasted_ns > _NOTICEABLE * all_ns:
         # A replay would keep the order of jobs that only happened to follow each other, and so miss the gain.
         queued = tasks.ordinary & (tasks.of_parent("start_ns") > 0)
-        waits = tasks.of_parent("start_ns")[queued], tasks.start_ns[queued]
-        blocked_s = _overlap_ns(waits, (tasks.start_ns[lost], tasks.end_ns[lost])) / 1e9
+        waits = obsdk.Intervals(tasks.of_parent("start_ns")[queued], tasks.start_ns[queued])
+        blocked_s = (waits & obsdk.Intervals(tasks.start_ns[lost], tasks.end_ns[lost])).ns / 1e9
         blocks = blocked_s >= app.worthwhile_s
         yield WastedSpeculation(
             copies=count,
@@ -57,12 +55,3 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause]:
             figure="bound" if blocks else "resources",
             at_most_s=round(blocked_s, 3) if blocks else None,
         )
-
-
-def _overlap_ns(*sets: tuple[obsdk.Array, obsdk.Array]) -> int:
-    """How long each of these sets of intervals, given as starts and ends, had one open."""
-    times = np.unique(np.concatenate([column for intervals in sets for column in intervals]))
-    open_in_all = np.ones(len(times), bool)
-    for starts, ends in sets:
-        open_in_all &= np.searchsorted(np.sort(starts), times, "right") > np.searchsorted(np.sort(ends), times, "right")
-    return int(np.diff(times)[open_in_all[:-1]].sum())

@@ -128,24 +128,19 @@ def _more_tasks(app: obsdk.Application, cause: kinds.Spill | kinds.TooFewTasks, 
     elif c.is_repartitioned:
         text = f"raise the repartition() before it to {count:,}"
     elif "SinglePartition" in c.shuffle:
-        change_it = (
-            "give the window a partitionBy" if c.runs("Window") else "drop the global limit, or repartition after it"
-        )
-        text = f"everything goes to one partition: {change_it}"
+        how = "give the window a partitionBy" if c.runs("Window") else "drop the global limit, or repartition after it"
+        text = f"everything goes to one partition: {how}"
     else:
         partitions = int(c.settings.number(c.settings.partitions_setting, 200))
         more = _set_partitions(c, "raise", max(count, 2 * partitions))
         if not (c.runs("ShuffleRead") and c.settings.coalesces):
             return [more]
-        less = _merge_less(c, count, _bytes_a_task(app, cause) * cause.tasks / count)
+        tasks = app.timeline.tasks
+        sizes = tasks.sum_of("input_bytes", "shuffle_read_bytes")[tasks.of_stage[cause.span_id or ""]]
+        less = _merge_less(c, count, float(sizes.mean()) * cause.tasks / count)
         less = worded("adaptive execution merged its partitions: {}", less)
         return [less if partitions >= count else worded("{}, and {}", less, more)]
     return [in_code(text)]
-
-
-def _bytes_a_task(app: obsdk.Application, cause: obsdk.Cause) -> float:
-    tasks = app.timeline.tasks
-    return float(tasks.sum_of("input_bytes", "shuffle_read_bytes")[tasks.of_stage[cause.span_id or ""]].mean())
 
 
 def _merge_less(c: Context, count: int, size: float) -> Fix:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import obsdk
 from obsdk import Fix, format_seconds, kinds
 from obsdk_spark.advice.context import Run
-from obsdk_spark.advice.fixes import assigned, in_code
+from obsdk_spark.advice.fixes import in_code, resized
 from obsdk_spark.read.events.readings import FEWEST_BATCHES, ON_TIME_NS
 
 _INTERVALS_S = (3600, 1800, 900, 600, 300, 180, 120, 90, 60, 45, 30, 20, 15, 10, 8, 6, 5, 4, 3, 2, 1, 0.5)
@@ -104,9 +104,7 @@ def _more_capacity(cause: kinds.Overloaded, app: obsdk.Application, batches: lis
     if (phase := _longest_phase(app, batches[-1])) != "addBatch":
         yield _for_phase(phase)
     if cause.needed:
-        each = max(process.slots or 1 for process in app.timeline.processes)
-        text, settings = f"give it {cause.needed:,} task slots", Run.of(app).settings.for_cores(cause.needed, each)
-        yield replace(assigned(f"{text}: set ", settings) if settings else Fix(text), parallelism=cause.plan)
+        yield replace(resized(app, f"give it {cause.needed:,} task slots", cause.needed), parallelism=cause.plan)
     if cause.limit == "skew":
         yield in_code(
             "spread its hot key: salt the key before the shuffle or, for a Kafka partition, set minPartitions"

@@ -7,8 +7,9 @@ import obsdk
 from obsdk import Step, Words
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import in_code, more_heap
-from obsdk_spark.advice.plans.repeats import WORTH_KEEPING, Recompute, is_dear, whole_uses
-from obsdk_spark.advice.plans.work import Range, Suspect, Work, raw_text, shares, stored_columns
+from obsdk_spark.advice.plans.repeats import WORTH_KEEPING, Recompute, is_worth_keeping, whole_uses
+from obsdk_spark.advice.plans.steps import raw_text, shares, stored_columns
+from obsdk_spark.advice.plans.work import Range, Suspect, Work
 
 
 class UnusedCache(Recompute):
@@ -67,18 +68,16 @@ def _of_dataframes(work: Work) -> Iterator[Suspect]:
             yield Suspect(LostCache(times=len(lost) + 1, _what=what), lost[0][0], [(part, Range(0.5, 0.9, 1))], key)
         elif all_reads_seen and _is_read_once(same, under):
             # Without the cache, a plain scan would read only the columns that are used.
-            used, kept = (
-                max(raw_text(step).partition("]")[0].count("#") for step in same),
-                len(stored_columns(under[-1])),
-            )
-            pruned = 0 if any(map(is_dear, under)) else max(1 - used / max(kept, 1), 0)
+            used = max(raw_text(step).partition("]")[0].count("#") for step in same)
+            kept = len(stored_columns(under[-1]))
+            pruned = 0 if any(map(is_worth_keeping, under)) else max(1 - used / max(kept, 1), 0)
             cuts = [(shares(same), Range(0.5, 1, 1)), (shares(under), Range(0, pruned, 1))]
             yield Suspect(UnusedCache(rows=first.rows_in, _what=what), first, cuts, key)
 
 
 def _is_read_once(readers: list[Step], under: list[Step]) -> bool:
     """A count reads no column. Of plain columnar files it needs no cache, and is there to fill one."""
-    if len(readers) == 2 and not any(map(is_dear, under)):
+    if len(readers) == 2 and not any(map(is_worth_keeping, under)):
         readers = [reader for reader in readers if "#" in raw_text(reader)]
     return len(readers) == 1 and len(readers[0].consumers) == 1 and len(readers[0].runs) <= 2
 
@@ -107,5 +106,5 @@ def _lost_rdd(work: Work, rdd: Step) -> Suspect | None:
 
 def _by_partition(work: Work, stage: str) -> dict[float, tuple[tuple[float, ...], float]]:
     """The bytes that each of its tasks read, as input and from a shuffle, and the time that it worked."""
-    own = [task for task in work.tasks.of_stage.get(stage, ()) if work.tasks.succeeded[task]]
+    own = [task for task in work.own_tasks(stage) if work.tasks.succeeded[task]]
     return {p: (tuple(read), ns) for p, ns, *read in work.reading[own].tolist()}

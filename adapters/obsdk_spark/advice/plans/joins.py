@@ -9,21 +9,8 @@ from obsdk_spark._settings import MIB
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import change, in_code
 from obsdk_spark.advice.joins import BROADCASTABLE_BYTES, OTHER_SIDE, side_to_broadcast
-from obsdk_spark.advice.plans.work import (
-    ALL,
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
-    brief,
-    feeding,
-    plain,
-    raw_text,
-    shares,
-    shuffling,
-    whole,
-)
+from obsdk_spark.advice.plans.steps import brief, feeding, plain, raw_text, shares, shuffling, whole
+from obsdk_spark.advice.plans.work import ALL, PERHAPS, PlanCause, Range, Suspect, Work
 
 _EXPLOSION = 10
 _PAIRS_A_LOOKUP, _LOOKUP_NS = 10, 50
@@ -143,14 +130,10 @@ class LargeBroadcast(PlanCause):
         fixes = [in_code(f"remove the broadcast hint from {self._join}{swap}")]
         if settings.size(_THRESHOLD, "10m") > 10 * MIB:
             fixes.append(change(settings, "if there is no hint, lower", _THRESHOLD, "10m", "10m"))
-        else:  # Spark goes by the files' compressed size.
-            fixes.append(
-                in_code(
-                    'if there is no hint, give that side hint("merge")'
-                    if settings.since(3, 0)
-                    else "if there is no hint, run ANALYZE TABLE on that side"
-                )
-            )
+        elif settings.since(3, 0):  # Spark goes by the files' compressed size.
+            fixes.append(in_code('if there is no hint, give that side hint("merge")'))
+        else:
+            fixes.append(in_code("if there is no hint, run ANALYZE TABLE on that side"))
         return Words(
             "A broadcast that is too large",
             f"the driver took {format_seconds(self.driver_s)} to build and send {format_bytes(self.bytes)}, "

@@ -9,21 +9,8 @@ from typing import ClassVar
 import obsdk
 from obsdk import Step, Words, edits, format_seconds, kinds
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import (
-    NEARLY_ALL,
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
-    above,
-    detail,
-    plain,
-    raw_text,
-    shares,
-    stored_columns,
-    whole,
-)
+from obsdk_spark.advice.plans.steps import above, detail, plain, raw_text, shares, stored_columns, whole
+from obsdk_spark.advice.plans.work import NEARLY_ALL, PERHAPS, PlanCause, Range, Suspect, Work
 
 _FEWEST_ROUNDS = 5
 _ONE_ANSWER = re.compile(r"(count|sum|mean|max|min|collect|saveAs\w+) at ")
@@ -144,9 +131,8 @@ def _opens_files(work: Work, stage: str) -> bool:
 def _appends_a_few(steps: list[Step]) -> bool:
     """Rows that the driver made, whose values no plan shows."""
     appends = (step for step in steps if step.role == "write" and "Append" in raw_text(step))
-    return all(step.role == "values" for step in _sources(steps)) and any(
-        0 < (s.rows or 0) < _FEW_ROWS for s in appends
-    )
+    are_few = any(0 < (step.rows or 0) < _FEW_ROWS for step in appends)
+    return are_few and all(step.role == "values" for step in _sources(steps))
 
 
 def _of_rdds(work: Work) -> Iterator[Suspect]:
@@ -209,11 +195,8 @@ def _data(source: Step) -> Hashable:
     """Equal for scans that read the same bytes."""
     if not (location := detail(source, "Location")):
         return raw_text(source).partition("], [")[0]
-    return (
-        location,
-        plain(detail(source, "PartitionFilters")),
-        source.role == "text_scan" or detail(source, "ReadSchema"),
-    )
+    columns = None if source.role == "text_scan" else detail(source, "ReadSchema")
+    return location, plain(detail(source, "PartitionFilters")), columns
 
 
 def _fix(first: list[Step], last: list[Step]) -> str | None:
@@ -245,9 +228,8 @@ def _fix(first: list[Step], last: list[Step]) -> str | None:
 
 def _computed_constants(steps: list[Step]) -> set[str]:
     """Those in its formulas that nobody typed, and so an earlier round gave, as in a gradient descent."""
-    return {
-        number for step in steps if step.role in ("project", "aggregate") for number in _LONG.findall(raw_text(step))
-    }
+    formulas = (raw_text(step) for step in steps if step.role in ("project", "aggregate"))
+    return {number for formula in formulas for number in _LONG.findall(formula)}
 
 
 def _tests(steps: list[Step]) -> set[tuple[str, str, str]]:

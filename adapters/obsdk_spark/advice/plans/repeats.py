@@ -8,18 +8,8 @@ import obsdk
 from obsdk import Step, Words, format_bytes, format_seconds
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import assigned, in_code, worded
-from obsdk_spark.advice.plans.work import (
-    ALL,
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
-    detail,
-    plain,
-    raw_text,
-    stored_columns,
-)
+from obsdk_spark.advice.plans.steps import detail, plain, raw_text, stored_columns
+from obsdk_spark.advice.plans.work import ALL, PERHAPS, PlanCause, Range, Suspect, Work
 from obsdk_spark.read.events.roles import dear_calls, dear_expressions
 
 Use = tuple[Step, str]
@@ -92,7 +82,8 @@ class Repeated(Recompute):
 
 
 def find(work: Work) -> Iterator[Suspect]:
-    order = _inputs_first(work)
+    # Operators in a circle of inputs have no depth.
+    order = sorted((s for s in work.plan.steps.values() if s.depth or not s.inputs), key=lambda step: step.depth)
     identities = _identities(work, order)
     uses: dict[int, list[Use]] = defaultdict(list)
     columns: dict[Step, int] = {}
@@ -121,11 +112,11 @@ def find(work: Work) -> Iterator[Suspect]:
     for identity, steps in groups.items():
         if _is_planned_twice(steps):
             continue
-        if any(map(is_dear, steps)) or _goes_on_alike(work, steps[0], uses[identity]):
+        if any(map(is_worth_keeping, steps)) or _goes_on_alike(work, steps[0], uses[identity]):
             yield _suspect(work, steps, again, uses[identity])
 
 
-def is_dear(step: Step) -> bool:
+def is_worth_keeping(step: Step) -> bool:
     return step.role in WORTH_KEEPING or (step.weight or 0) > 50 or "JDBC" in step.name
 
 
@@ -201,17 +192,6 @@ def _is_whole(work: Work, step: Step, stage: str) -> bool:
         return True  # Its identity holds the rows that this very stage gave.
     facts = work.run.attributes(stage)
     return not _PARTIAL.search(f"{facts.get('spark.stage.call_site')} {facts.get('spark.stage.operators')}")
-
-
-def _inputs_first(work: Work) -> list[Step]:
-    waiting = {step: len(step.inputs) for step in work.plan.steps.values()}
-    order = [step for step, count in waiting.items() if not count]
-    for step in order:
-        for consumer in step.consumers:
-            waiting[consumer] -= 1
-            if not waiting[consumer]:
-                order.append(consumer)
-    return order
 
 
 def _identities(work: Work, order: list[Step]) -> dict[Step, int]:

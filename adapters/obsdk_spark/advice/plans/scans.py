@@ -8,15 +8,10 @@ import obsdk
 from obsdk import Step, Words, counted, format_bytes
 from obsdk_spark._settings import MIB
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import (
-    ALL,
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
+from obsdk_spark.advice.plans.steps import (
     above,
     brief,
+    columns_in,
     detail,
     raw_text,
     shares,
@@ -24,6 +19,7 @@ from obsdk_spark.advice.plans.work import (
     stored_columns,
     whole,
 )
+from obsdk_spark.advice.plans.work import ALL, PERHAPS, PlanCause, Range, Suspect, Work
 from obsdk_spark.read.events.roles import text_format
 
 _MANY_FILES = 200
@@ -237,7 +233,7 @@ def _late_filter(work: Work, scan: Step) -> Suspect | None:
     late = list(dropwhile(lambda step: not _is_barrier(step), chain))
     if not (test := next((step for step in late if step.role == "filter"), None)):
         return None
-    rows, kept, tested = late[0].rows_in or 0, test.rows, _columns(raw_text(test))
+    rows, kept, tested = late[0].rows_in or 0, test.rows, columns_in(raw_text(test))
     unchanged = tested and set(tested) <= set(_scanned(scan)) and test.rows_in == rows
     if not unchanged or kept is None or kept >= _FEW_KEPT * rows:
         return None
@@ -278,7 +274,7 @@ def _unpruned(work: Work, scan: Step) -> Suspect | None:
         kept_rows=kept,
         partitions=partitions,
         _columns=keys or "its partition column",
-        _dates=" or ".join(_columns(text)) if by_date else "",
+        _dates=" or ".join(columns_in(text)) if by_date else "",
         figure="bound",
     )
     most = min(dropped, 1 - 1 / partitions)
@@ -301,8 +297,4 @@ def _table(scan: Step) -> str:
 
 
 def _scanned(scan: Step) -> list[str]:
-    return _columns(raw_text(scan).partition("]")[0])
-
-
-def _columns(text: str) -> list[str]:
-    return list(dict.fromkeys(re.findall(r"(\w+)#\d", text)))
+    return columns_in(raw_text(scan).partition("]")[0])

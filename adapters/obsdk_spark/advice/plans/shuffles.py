@@ -10,18 +10,8 @@ import obsdk
 from obsdk import Step, Words, edits, format_bytes, kinds
 from obsdk_spark.advice.context import Context
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import (
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
-    above,
-    feeding,
-    raw_text,
-    shares,
-    whole,
-)
+from obsdk_spark.advice.plans.steps import above, feeding, raw_text, shares, whole
+from obsdk_spark.advice.plans.work import PERHAPS, PlanCause, Range, Suspect, Work
 
 _ASKED_FOR = re.compile(r"REPARTITION|RoundRobin|rangepartitioning|\), false, \[id=")
 _NEEDS_ARRANGEMENT = re.compile(
@@ -97,9 +87,8 @@ def find(work: Work) -> Iterator[Suspect]:
         *between, user = [shuffle, *above(shuffle, "project", "filter", "plumbing", "sort", "expand", "join", "python")]
         if not (between and _ignores_arrangement(user, shuffle.rows)):
             continue
-        if any(
-            _NEEDS_ARRANGEMENT.search(raw_text(step)) or _BY_PARTITION.search(step.name) for step in (*between, user)
-        ):
+        after = (*between, user)
+        if any(_NEEDS_ARRANGEMENT.search(raw_text(step)) or _BY_PARTITION.search(step.name) for step in after):
             continue
         sorts = [step for step in between if step.role == "sort"]
         is_sort = "rangepartitioning" in text and "REPARTITION" not in text
@@ -110,7 +99,7 @@ def find(work: Work) -> Iterator[Suspect]:
         narrowing_ns = following_ns * max(work.width(reader) / work.width(writer) - 1, 0)
         cuts = [(part, Range(0.6, 1, 1).less(narrowing_ns / max(work.task_ns(part), 1)))]
         if is_sort:  # A sort first runs its input to sample the keys.
-            cuts.append((whole(_sampling(shuffle)), Range(0.8, 1, 1)))
+            cuts.append((whole(stage for stage in shuffle.stages if not shuffle.runs[stage].rows), Range(0.8, 1, 1)))
         count = re.findall(r"(\d+)\)(?:, REPARTITION_(?:BY|WITH)_NUM|, false|$)", text)
         arguments = ", ".join(filter(None, (*count[: not is_sort], shuffle.subject)))
         call = f"orderBy({arguments})" if is_sort else f"repartition({arguments})"
@@ -141,10 +130,6 @@ def _ignores_arrangement(user: Step, rows: int) -> bool:
     if user.role != "aggregate":
         return user.role in ("shuffle", "broadcast") and "SinglePartition" not in raw_text(user)
     return [step.role for step in user.consumers] == ["shuffle"] or (user.rows or rows) * _SHRINKS <= rows
-
-
-def _sampling(shuffle: Step) -> list[str]:
-    return [stage for stage in shuffle.stages if not shuffle.runs[stage].rows]
 
 
 def squeezed(app: obsdk.Application) -> Iterator[Squeezed]:

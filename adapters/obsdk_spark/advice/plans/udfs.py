@@ -8,18 +8,8 @@ import obsdk
 from obsdk import Step, Words, format_seconds
 from obsdk_spark.advice.context import Run
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import (
-    PERHAPS,
-    PlanCause,
-    Range,
-    Suspect,
-    Work,
-    above,
-    feeding,
-    raw_text,
-    shares,
-    shuffling,
-)
+from obsdk_spark.advice.plans.steps import above, columns_in, feeding, raw_text, shares, shuffling
+from obsdk_spark.advice.plans.work import PERHAPS, PlanCause, Range, Suspect, Work
 
 # 101 and 301 are the evaluation types of a plain function and a table function whose rows travel in Arrow batches.
 _ROW_WISE = re.compile(r"BatchEvalPython|ArrowEvalPython.*, [13]01$")
@@ -101,7 +91,7 @@ def _of_dataframe(work: Work, step: Step) -> Suspect | None:
     python_ns, all_ns = work.task_ns(part), sum(work.totals[stage].work_ns for stage in step.stages)
     if not _is_overhead(python_ns, rows):
         return None
-    columns = list(dict.fromkeys(re.findall(r"(\w+)#\d", raw_text(step).partition("], [")[0])))[:4]
+    columns = columns_in(raw_text(step).partition("], [")[0])[:4]
     name, seconds = step.subject or "the UDF", (python_ns / 1e9, max(all_ns - python_ns, 0) / 1e9)
     if _ROW_WISE.match(raw_text(step)):
         call = f"{name} on {', '.join(columns)}" if columns else name
@@ -130,12 +120,9 @@ def _of_rdds(work: Work, stage: str) -> Suspect | None:
         return None
     cause = Udf(span_id=stage, rows=rows, python_s=python_ns / 1e9, other_s=max(totals.work_ns - python_ns, 0) / 1e9)
     # Each action has a PythonRDD of its own, and one rewriting cures all those that start from the same data.
-    named = max(functions, key=_depth)
-    return Suspect(cause, named, [(part, _spared(work, [stage], python_ns))], min(named.upstream(), key=_depth))
-
-
-def _depth(step: Step) -> int:
-    return step.depth
+    named = max(functions, key=lambda step: step.depth)
+    origin = min(named.upstream(), key=lambda step: step.depth)
+    return Suspect(cause, named, [(part, _spared(work, [stage], python_ns))], origin)
 
 
 def _is_overhead(python_ns: float, rows: int) -> bool:

@@ -11,7 +11,8 @@ from obsdk import Step, Words, edits, format_bytes
 from obsdk_spark._settings import MIB
 from obsdk_spark.advice.context import Run
 from obsdk_spark.advice.fixes import in_code
-from obsdk_spark.advice.plans.work import PlanCause, Range, Suspect, Work, plain, raw_text, shares, whole
+from obsdk_spark.advice.plans.steps import plain, raw_text, shares, whole
+from obsdk_spark.advice.plans.work import PlanCause, Range, Suspect, Work
 
 _MANY_FILES, _SMALL_BYTES, _GOOD_BYTES = 100, 4 * MIB, 128 * MIB
 _BYTES_A_FILE = MIB / 2
