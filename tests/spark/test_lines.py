@@ -113,10 +113,14 @@ def test_a_java_jobs_operators_have_the_lines_that_made_them(version, tmp_path):
     check_lines(obsdk.load(tmp_path / "capture").applications[0], JOBS / "Etl.java")
 
 
-def test_the_sitecustomize_that_the_jars_hides_still_runs_once(tmp_path):
+@pytest.mark.parametrize("jars", [1, 2])
+def test_the_sitecustomize_that_the_jars_hides_still_runs_once(tmp_path, jars):
     (tmp_path / "sitecustomize.py").write_text("print('theirs')\nanswer = 42\n")
+    (tmp_path / "second").mkdir()
+    shutil.copy(JAVA / "sitecustomize.py", tmp_path / "second")
+    path = ":".join(map(str, [*[JAVA, tmp_path / "second"][:jars], tmp_path]))
     command = [sys.executable, "-B", "-c", "import sitecustomize; print(sitecustomize.answer)"]
-    done = subprocess.run(command, env={"PYTHONPATH": f"{JAVA}:{tmp_path}"}, capture_output=True, text=True)
+    done = subprocess.run(command, env={"PYTHONPATH": path}, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("theirs\n42\n", "")
 
 

@@ -10,6 +10,7 @@ import sys
 from _thread import _local
 from contextlib import suppress
 from importlib import import_module, machinery, util
+from itertools import dropwhile
 
 TYPE_CHECKING = False  # Every Python under the capture starts here, and `typing` is slow to import.
 if TYPE_CHECKING:
@@ -86,11 +87,11 @@ class _WhenPySparkLoads:
 
 
 def _run_the_one_that_this_hides() -> None:
-    others = [entry for entry in sys.path if os.path.abspath(entry) != os.path.dirname(os.path.abspath(__file__))]
-    spec = machinery.PathFinder.find_spec(__name__, others)
-    # A second capture jar would hand back to this one.
-    if spec and spec.loader and not hasattr(sys, "_obsdk_site"):
-        vars(sys)["_obsdk_site"] = sys.modules[__name__]
+    """Only later entries count, since an earlier one may be what runs this one."""
+    own = os.path.dirname(os.path.abspath(__file__))
+    onwards = dropwhile(lambda entry: entry != own, map(os.path.abspath, sys.path))
+    later = [entry for entry in onwards if entry != own]
+    if (spec := machinery.PathFinder.find_spec(__name__, later)) and spec.loader:
         sys.modules[__name__] = util.module_from_spec(spec)
         exec(spec.loader.get_code(__name__), vars(sys.modules[__name__]))  # type: ignore[attr-defined]
 
