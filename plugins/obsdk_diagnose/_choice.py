@@ -34,5 +34,4 @@ def _with_attempt(app: obsdk.Application) -> str:
 
 
 def _listed(apps: Sequence[obsdk.Application]) -> str:
-    ids = [_with_attempt(app) + (f" ({app.name})" if app.name else "") for app in apps]
-    return ", ".join(ids[:_LISTED]) + " and more" * (len(ids) > _LISTED)
+    return obsdk.listed([_with_attempt(app) + (f" ({app.name})" if app.name else "") for app in apps], _LISTED)

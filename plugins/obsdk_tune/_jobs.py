@@ -61,6 +61,5 @@ def _likeness(run: Summary, model: Summary, as_a_part: bool = False) -> float:
 
 
 def _listed(runs: list[Summary]) -> str:
-    counts = Counter(map(_job, runs))
-    names = [f"{name} ({obsdk.counted(count, 'run')})" for name, count in counts.most_common(_NAMES_LISTED)]
-    return ", ".join(names) + (f" and {len(counts) - len(names):,} more" if len(counts) > len(names) else "")
+    counts = Counter(map(_job, runs)).most_common()
+    return obsdk.listed([f"{name} ({obsdk.counted(count, 'run')})" for name, count in counts], _NAMES_LISTED)
