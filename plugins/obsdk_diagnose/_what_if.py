@@ -13,6 +13,8 @@ from obsdk_diagnose.streams._plan import predict as predict_stream
 
 _CURVE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 4, 8)
 _NOTABLE_DOUBT = 0.05
+_MOST_CORES = 1_000_000
+_LEAST_FACTOR, _GREATEST_FACTOR = 0.001, 1_000_000_000
 
 
 class Prediction(BaseModel):
@@ -56,6 +58,8 @@ def predict(
     ranks: Sequence[int],
     sizes: Mapping[str, int],
 ) -> Prediction | StreamPrediction:
+    if not all(_LEAST_FACTOR <= factor <= _GREATEST_FACTOR for factor in faster.values()):
+        raise obsdk.InputError(f"a factor for --faster must be from {_LEAST_FACTOR} to {_GREATEST_FACTOR:,}")
     cured = {rank: _curable(app, rank) for rank in ranks}
     simulator = app.simulator
     if (
@@ -69,8 +73,8 @@ def predict(
         return predict_stream(app, sizes, faster, cured)
     if not isinstance(simulator, BatchSimulator):
         raise obsdk.InputError(f"{app.id} has no task to replay; what-if needs a batch run's log, or a stream's rates")
-    if (cores is not None and cores < 1) or not all(factor > 0 for factor in faster.values()):
-        raise obsdk.InputError("the number of cores and each factor must be above 0")
+    if cores is not None and not 1 <= cores <= _MOST_CORES:
+        raise obsdk.InputError(f"the number of cores must be from 1 to {_MOST_CORES:,}")
     workload = simulator.workload
     if cores and not workload.sized:
         raise obsdk.InputError(f"{app.id} does not record how many cores it had, so --cores cannot be predicted")

@@ -93,7 +93,8 @@ def workload(stages, pools, end=0):
     pools = [pool + (0, NEVER, False)[len(pool) - 1 :] for pool in pools]
     made = [Pool(slots, slots, delay, until, lost, stages[0], delay) for slots, delay, until, lost in pools]
     end = end or max(stage.end for stage in stages)
-    return SimpleNamespace(stages=stages, pools=made, start=0, end=end, peak_cores=sum(p.slots for p in made))
+    had = sum(pool.slots for pool in made)
+    return SimpleNamespace(stages=stages, pools=made, start=0, end=end, scale=lambda cores: cores / had if cores else 1)
 
 
 def end_of(run, *changes):
@@ -128,8 +129,9 @@ def test_a_retry_follows_its_attempt_and_a_killed_copy_is_not_waited_for():
     assert (end_of(retried), end_of(retried, edits.Drop(["s0"]))) == (17, 7)
     copied = workload([ran("s", 0, [50, 7], [0, 20], repeats={1: (0, 20)}, abandoned={0})], [(2,)])
     assert (end_of(copied), end_of(copied, edits.Shorten({"s0": 45}))) == (27, 12)
-    assert [end_of(copied, edits.Repartition("s", count)) for count in (1, 3)] == [57, 38]
-    assert end_of(workload([ran("s", 3, [50, 60], gap=3, abandoned={0, 1})], [(1,)])) == 3
+    assert [end_of(copied, edits.Repartition("s", count)) for count in (1, 2, 3)] == [7, 3, 4]
+    cancelled = workload([ran("s", 3, [50, 60], gap=3, tail=9, abandoned={0, 1})], [(1,)])
+    assert end_of(cancelled) == end_of(cancelled, edits.Repartition("s", 4)) == 3 + 9
 
 
 def test_the_drivers_own_time_stays_unless_it_is_shortened():

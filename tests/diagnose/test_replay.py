@@ -1,6 +1,7 @@
 """The replay, against a brute-force scheduler and against real reruns."""
 
 import json
+from math import inf, nan
 
 import pytest
 
@@ -81,6 +82,36 @@ def test_a_long_task_that_starts_late_is_priced_though_it_is_only_half_the_work(
     (finding,) = trace.analyze().applications[0].findings
     assert finding.kind == "skew"
     assert finding.saving_s == pytest.approx((batch.length_ms(stages, 2) - sum(stages[0].tasks) / 2) / 10, abs=0.01)
+
+
+@pytest.mark.parametrize("light_tasks", [2, 3, 6])
+def test_a_lost_copy_of_the_hot_task_goes_with_the_skew(light_tasks):
+    stages = [Stage([68, *[8] * light_tasks])]
+    (app,) = batch.load(stages, slots=4, scale=100).applications
+    app.sql("update task set shuffle_read_rows = run_ns // 1000")
+    times = {"start_ns": app.start_ns + 2000 * MS, "end_ns": app.end_ns}
+    app.add("span", id="copy", kind="task", parent_id="s0", process_id="worker", status="killed", **times)
+    app.add("task", span_id="copy", partition=0, speculative=True)
+    (finding,) = app.findings
+    evened_s = sum(stages[0].tasks) / min(len(stages[0].tasks), 4) / 10
+    assert (finding.kind, finding.saving_s) == ("skew", pytest.approx(6.8 - evened_s, abs=0.001))
+
+
+def test_an_executor_that_ran_nothing_was_held_all_the_same():
+    (app,) = batch.load([Stage([30] * 4)], slots=2, scale=100).applications
+    app.add("process", id="unused", role="executor", slots=6, start_ns=app.start_ns, end_ns=app.start_ns + 3000 * MS)
+    prediction = obsdk_diagnose.what_if(app, cores=8)
+    assert prediction.actual_cores == app.analyze().cores == 8
+    assert prediction.actual_core_hours == prediction.predicted_core_hours == pytest.approx((2 * 6 + 6 * 3) / 3600)
+    assert [obsdk_diagnose.what_if(app, cores=cores).predicted_s for cores in (1, 2, 8, 16)] == [12, 6, 6, 3]
+
+
+@pytest.mark.parametrize(
+    "change", [{"cores": 0}, {"cores": 10**9}, *({"faster": {"0": factor}} for factor in (0, 1e-12, inf, nan))]
+)
+def test_a_change_beyond_reason_is_refused(change):
+    with pytest.raises(obsdk.InputError, match="must be from"):
+        obsdk_diagnose.what_if(batch.load([Stage([30])], slots=2), **change)
 
 
 def test_a_retry_waits_its_turn_behind_a_stage_that_came_meanwhile():

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import prod
 
+import numpy as np
+
 from obsdk import edits
 from obsdk_diagnose.batch._workload import Stage
 
@@ -39,10 +41,11 @@ class Change:
         self._shortened = {*self._removed, *self._dropped}
 
     def divides(self, stage: Stage) -> bool:
-        return stage.id in self._divisions
+        """One that waited for none of its tasks, as when it was cancelled, has no work to divide."""
+        return stage.id in self._divisions and len(stage.abandoned) < len(stage.durations)
 
     def durations(self, stage: Stage) -> Sequence[int]:
-        """Those of a stage's tasks; a list of another length stands for a new partitioning."""
+        """Those of a stage's tasks or, if it `divides` the stage, of the new ones."""
         durations = [0] * len(stage.durations) if stage.id in self._dropped else stage.durations
         if self._shortened and not self._shortened.isdisjoint(stage.task_ids):
             durations = [
@@ -51,12 +54,17 @@ class Change:
             ]
         if (factor := prod(sorted(self._factors.get(stage.id, ())))) != 1:
             durations = [int(duration / factor) for duration in durations]
-        if stage.id not in self._divisions or not any(durations):
-            return durations
+        return self._divided(stage, durations, factor) if self.divides(stage) and any(durations) else durations
+
+    def _divided(self, stage: Stage, durations: Sequence[int], factor: float) -> list[int]:
         # Of two divisions, the one that knows a task's overhead says more.
         division = max(self._divisions[stage.id], key=lambda one: (one.overhead_ns, one.tasks, sorted(one.apart)))
-        by_id = dict(zip(stage.task_ids, durations, strict=True)) if division.apart else {}
-        apart = [by_id.pop(id) for id in division.apart if id in by_id]
-        overhead = int(division.overhead_ns / factor)
-        work = max(sum(durations) - sum(apart) - (len(durations) - len(apart)) * overhead, 0)
+        overhead, apart = int(division.overhead_ns / factor), []
+        if division.apart or stage.abandoned:
+            # An attempt that nobody waited for, such as a speculative copy that lost, did none of the stage's work.
+            tasks = enumerate(zip(stage.task_ids, durations, strict=True))
+            awaited = {id: duration for task, (id, duration) in tasks if task not in stage.abandoned}
+            apart = [awaited.pop(id) for id in division.apart if id in awaited]
+            durations = list(awaited.values())
+        work = max(int(np.sum(durations)) - len(durations) * overhead, 0)
         return apart + [work // division.tasks + overhead] * division.tasks

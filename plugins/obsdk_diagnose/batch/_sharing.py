@@ -49,8 +49,7 @@ class Sharing:
         """What full company adds to each second of CPU work."""
 
     def delay(self, schedule: Schedule, change: Change) -> Delay:
-        had = max(self._workload.peak_cores, 1)
-        _, company, wall = self._crowding(schedule, (change.cores or had) / had)
+        _, company, wall = self._crowding(schedule, self._workload.scale(change.cores))
         delay = np.zeros(2)
         for stage, new in _parts(schedule).items():
             if not (old := self._parts.get(stage)):

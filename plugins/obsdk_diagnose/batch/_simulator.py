@@ -61,11 +61,9 @@ class BatchSimulator:
 
     def _recut(self, changes: Sequence[edits.Edit]) -> Iterator[edits.Repartition]:
         """The stages that the engine would spread over further cores. An uneven one may have a key that will not."""
-        workload, change = self.workload, Change(edit for edit in changes if isinstance(edit, edits.Resize))
-        if not change.cores or change.cores <= workload.peak_cores:
-            return
-        for stage in workload.stages:
-            slots = round(workload.slots_during(stage) * change.cores / max(workload.peak_cores, 1))
+        scale = self.workload.scale(Change(edit for edit in changes if isinstance(edit, edits.Resize)).cores)
+        for stage in self.workload.stages if scale > 1 else ():
+            slots = round(self.workload.slots_during(stage) * scale)
             tasks = len(stage.durations)
             if not 0 < tasks <= slots:
                 continue
@@ -77,11 +75,10 @@ class BatchSimulator:
 class _Running:
     """A stage that has tasks left to launch."""
 
-    def __init__(self, stage: Stage, durations: Sequence[int]) -> None:
-        same_tasks = len(durations) == len(stage.durations)
+    def __init__(self, stage: Stage, durations: Sequence[int], is_divided: bool) -> None:
         self.stage, self.durations = stage, durations
-        self.order = stage.launches if same_tasks else [stage.launches[0]] * len(durations)
-        self.repeats, self.abandoned = (stage.repeats, stage.abandoned) if same_tasks else ({}, set())
+        self.order = stage.launches if len(durations) == len(stage.launches) else [stage.launches[0]] * len(durations)
+        self.repeats, self.abandoned = ({}, set()) if is_divided else (stage.repeats, stage.abandoned)
         self.launched = array("q")
 
     def earliest(self, task: int) -> int:
@@ -111,7 +108,7 @@ class Replay:
         self._coming: list[tuple[int, int, _Running]] = []
         self._active: list[tuple[int, int, _Running]] = []
         self._arrivals: dict[Stage, list[tuple[Pool, int]]] = defaultdict(list)
-        factor = change.cores / max(workload.peak_cores, 1) if change.cores else 1
+        factor = workload.scale(change.cores)
         total = given = 0
         for pool in sorted(workload.pools, key=lambda pool: pool.since):
             total += pool.slots
@@ -195,7 +192,8 @@ class Replay:
                     )
             durations = self._change.durations(stage)
             if any(durations):
-                heappush(self._coming, (start + stage.lead, self._position[stage], _Running(stage, durations)))
+                running = _Running(stage, durations, self._change.divides(stage))
+                heappush(self._coming, (start + stage.lead, self._position[stage], running))
             else:  # A stage whose tasks have all gone is not handed out or wound up either.
                 stages += self._finish(stage, start - stage.tail if any(stage.durations) else start + stage.lead)
 

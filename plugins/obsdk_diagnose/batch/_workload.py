@@ -89,15 +89,23 @@ class Workload:
         self.pools = self._load_pools()
         self.sized = not (self.tasks.slots.ran & (self.tasks.slots.pool < 0)).any()
         """Whether the run recorded how many slots it had."""
+        self.peak_cores = _peak(self._held())
+        """The most that it held at once, used or not."""
+        self._usable_cores = max(_peak((pool.since, pool.until, pool.cores) for pool in self.pools), 1)
 
-    @property
-    def peak_cores(self) -> int:
-        changes = sorted([(p.since, p.cores) for p in self.pools] + [(p.until, -p.cores) for p in self.pools])
-        return max(accumulate(change for _, change in changes), default=0)
+    def scale(self, cores: int | None) -> float:
+        """The factor on its slots, for a cluster of so many cores. Executors of no use are the first to go."""
+        return max(min(cores / self._usable_cores, 1), cores / max(self.peak_cores, self._usable_cores)) if cores else 1
 
     @property
     def core_hours(self) -> float:
-        return sum(p.cores * max(min(p.until, self.end) - max(p.since, self.start), 0) for p in self.pools) / 3600e9
+        return sum(cores * (until - since) for since, until, cores in self._held()) / 3600e9
+
+    def _held(self) -> Iterator[tuple[int, int, int]]:
+        for process in self.tasks.processes:
+            since, until = self._within(process.start_ns or self.start), self._within(process.end_ns)
+            if process.slots and since < until:
+                yield since, until, process.cores or process.slots
 
     @cached_property
     def taskless(self) -> list[tuple[int, int, str]]:
@@ -194,12 +202,9 @@ class Workload:
             elif (next_stage := bisect_left(starts, since, key=lambda stage: stage.start)) < len(starts):
                 stage = starts[next_stage]
             if stage:
-                pools.append(
-                    Pool(slots, process.cores or slots, since, until, bool(process.lost), stage, max(delay, 0))
-                )
-        waited = {
-            pool.stage for pool in pools if pool.delay and pool.stage.start + pool.delay <= pool.stage.launches[0]
-        }
+                cores = process.cores or slots
+                pools.append(Pool(slots, cores, since, until, bool(process.lost), stage, max(delay, 0)))
+        waited = {p.stage for p in pools if p.delay and p.stage.start + p.delay <= p.stage.launches[0]}
         busy_until = self.start
         for stage in starts:
             # Handing a stage's first task to an idle cluster takes a moment, or a wait for its data's host.
@@ -208,6 +213,11 @@ class Workload:
                 stage.lead = lead if busy_until <= stage.start or lead < _HANDOFF_NS else 0
             busy_until = max(busy_until, stage.end)
         return pools
+
+
+def _peak(spells: Iterable[tuple[int, int, int]]) -> int:
+    changes = sorted(change for since, until, cores in spells for change in ((since, cores), (until, -cores)))
+    return max(accumulate(change for _, change in changes), default=0)
 
 
 def _note_repeats(stage: Stage, partitions: list[int | None], killed: list[bool], copies: list[bool]) -> None:
