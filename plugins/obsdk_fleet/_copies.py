@@ -1,12 +1,23 @@
 """Which rows of the state's `run` table are copies of one run, as SQL conditions on two rows' aliases.
 
-An event log, the driver's text log and an executor's all tell of one run, each with its own start. A text log names no
-time zone, so it may be hours from the stored history. Some jobs also give every run the same id and name.
+An event log, the driver's text log and an executor's all tell of one run, each with its own start. A text log may name
+no time zone, so it may be hours from the stored history. Some jobs also give every run the same id and name. For
+those, a log that lies hours away has to fit to the second.
 """
+
+import re
 
 _ZONE_STEP_MS = 15 * 60_000
 _ZONES_MS = 60 * _ZONE_STEP_MS
 _SLACK_MS = 60_000
+_CLOSE_FIT_MS = 2000
+"""A text log's times can be cut to the second, at its start and at its end."""
+_GENERATED = re.compile(r"\d{13}|[0-9a-f]{32}")
+
+
+def is_one_off(id: str) -> bool:
+    """Whether a framework made it from a time or at random. The ids that Flink gives every run are padded with 0."""
+    return bool(_GENERATED.search(id)) and "0" * 12 not in id
 
 
 def same_run(a: str, b: str) -> str:
@@ -32,7 +43,9 @@ def _text_of(text: str, stored: str) -> str:
     """Of text logs that have ended and are of different runs, only the one that fits best is the history's."""
     rival = f"""select 1 from run c where {_alike(stored, "c")} and c.ended and not c.stored
         and not {_overlap("c", text)} and {_misfit("c", stored)} < {_misfit(text, stored)}"""
-    return f"""{stored}.stored and not {text}.stored and {_overlap_in_some_zone(text, stored)}
+    shifted = f"""{text}.zone_unknown and {_overlap_in_some_zone(text, stored)}
+        and ({text}.one_off or {_misfit_ms(text, stored)} <= {_CLOSE_FIT_MS})"""
+    return f"""{stored}.stored and not {text}.stored and ({_overlap(text, stored)} or {shifted})
         and not ({text}.ended and exists ({rival}))"""
 
 
@@ -55,9 +68,14 @@ def _overlap_in_some_zone(a: str, b: str) -> str:
 
 
 def _misfit(a: str, b: str) -> str:
-    """How far their starts and lengths differ in the zone that suits best; among equals, with no change of zone."""
+    """Among those that fit equally, one that needs no change of zone is best."""
+    return f"({_misfit_ms(a, b)}, abs({a}.start_ms - {b}.start_ms))"
+
+
+def _misfit_ms(a: str, b: str) -> str:
+    """How far their starts and lengths differ, in the zone that suits best."""
     apart, half = f"abs({a}.start_ms - {b}.start_ms)", _ZONE_STEP_MS // 2
-    return f"(abs(({apart} + {half}) % {_ZONE_STEP_MS} - {half}) + abs({_length(a)} - {_length(b)}), {apart})"
+    return f"(abs(({apart} + {half}) % {_ZONE_STEP_MS} - {half}) + abs({_length(a)} - {_length(b)}))"
 
 
 def _length(a: str) -> str:

@@ -26,6 +26,8 @@ _LOCAL_GLANCES_S, _REMOTE_GLANCES_S = (1, 4), (4, 1800)
 _WORKERS_KEPT_S = 60
 _SEND_EVERY_S, _RESEND_EVERY_S, _PUSH_EVERY_S = 0.5, 5, 5
 _LAST_SEND_S = 5
+_TEXT_HELD_S = 60
+"""A run is sent once, so its text log's trace waits for a stored history, which says more."""
 
 
 def follow(
@@ -62,7 +64,7 @@ def follow(
         follower = _Follower(changes, arrivals, out, pool, stop or threading.Event(), say)
         stack.enter_context(obsdk.serve_metrics(metrics_port, follower.gauges))
         if export:
-            sender = Sender(out.state, stack.enter_context(obsdk.OtlpClient(endpoint=endpoint)))
+            sender = Sender(out.state.outbox, stack.enter_context(obsdk.OtlpClient(endpoint=endpoint)), _TEXT_HELD_S)
             stack.enter_context(_repeating(lambda stop: follower.send_spans(sender, stop)))
         if export or metrics_endpoint or os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"):
             client = stack.enter_context(obsdk.OtlpClient(endpoint=metrics_endpoint or endpoint))
@@ -115,9 +117,9 @@ class _Follower:
     def send_spans(self, sender: Sender, stop: threading.Event) -> float:
         """Gives the seconds until the next time, as does `send_gauges`."""
         try:
-            self._unsent = self._output.state.unsent_logs()
+            self._unsent = self._output.state.outbox.unsent_logs()
             sender.send(stop, more_to_read=self._more_to_read)
-            self._unsent = self._output.undelivered = self._output.state.unsent_logs()
+            self._unsent = self._output.undelivered = self._output.state.outbox.unsent_logs()
         except Exception as error:  # Such as a full disk. This thread must outlive it.
             sender.problem = repr(error)
         if not stop.is_set():
@@ -169,7 +171,7 @@ class _Follower:
 
     def _has_news(self) -> bool:
         state = self._output.state
-        return bool(state.stale and state.stale.logs) or state.outbox_errors_changed
+        return bool(state.stale and state.stale.logs) or state.outbox.errors_changed
 
     def _publish(self) -> Fleet | None:
         """None if the site must wait its turn. A large one takes longer than the tables, and is needed less soon."""

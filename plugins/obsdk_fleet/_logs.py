@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import obsdk
@@ -21,9 +22,9 @@ class Log(NamedTuple):
 
 
 def logs_under(root: str, output: str) -> Iterator[Log]:
-    own = os.path.abspath(output) + os.sep
+    own, real = os.path.join(os.path.realpath(output), ""), lru_cache(1)(os.path.realpath)
     for name, parts in obsdk.list_logs(root if "://" in root or root.startswith("file:/") else os.path.abspath(root)):
-        if not parts[0].location.startswith(own):
+        if not f"{real(os.path.dirname(parts[0].location))}/".startswith(own):
             yield as_log(name, parts)
 
 

@@ -7,11 +7,6 @@ import obsdk
 from obsdk_fleet._logs import shown_name
 from obsdk_fleet._worker import Rows
 
-RUN_COLUMNS_SINCE_2 = (
-    *("summary text", "identity text", "attempt text", "name text"),
-    *("start_ms int", "end_ms int", "stored int default 0"),
-)
-
 
 def migrate(database: sqlite3.Connection) -> None:
     """Safe to cut short and run again: the rows change in one transaction, and the caller then raises the format."""
@@ -21,8 +16,6 @@ def migrate(database: sqlite3.Connection) -> None:
             database.execute("update log set exported_to = null where failed or undelivered")
             for change in ("drop column undelivered", "add column made_by text", "add column modified_s real"):
                 database.execute(f"alter table log {change}")
-            for column in RUN_COLUMNS_SINCE_2:
-                database.execute(f"alter table run add column {column}")
             for (name,) in database.execute("select name from log").fetchall():
                 _clean_log(database, name)
     # Free pages and the write-ahead log hold the text of rows that were replaced, now or by an earlier run.

@@ -51,7 +51,7 @@ def fleet(
         out = stack.enter_context(opened(directory, settings, endpoint))
         if first is None:
             raise empty
-        state, sender = out.state, client and Sender(out.state, client)
+        state, sender = out.state, client and Sender(out.state.outbox, client)
         total, out.unchanged = state.queue(chain([first], logs), retry_errors)
         if spark is None:
             results = _engines.locally(state.waiting(), settings, workers)
@@ -65,5 +65,5 @@ def fleet(
                 progress(out.analysed, total)
         if sender:
             sender.send()
-            out.undelivered = state.unsent_logs() + sender.partly_refused
+            out.undelivered = state.outbox.unsent_logs() + sender.partly_refused
         return out.publish()

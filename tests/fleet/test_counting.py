@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -48,20 +49,21 @@ class Fleet:
         (self.logs / name).parent.mkdir(exist_ok=True, parents=True)
         (self.logs / name).write_text(text)
 
-    def runs(self, columns="id", without_end="wait"):
+    def runs(self, columns="id", without_end="wait", **options):
+        settings = SETTINGS._replace(options=options)
         for log in logs_under(str(self.logs), "out"):
             if needed := self.output.state.needed(log, False):
-                self.output.record(needed, analyse(needed._replace(without_end=without_end), SETTINGS))
+                self.output.record(needed, analyse(needed._replace(without_end=without_end), settings))
         self.output.tables().close()
         return rows(self.logs.parent / "out", "applications", columns)
 
-    def exported(self, more_to_read=False):
+    def exported(self, more_to_read=False, hold_s=0):
         """How often each trace waits to be sent."""
         traces = Counter()
-        while request := self.output.state.next_request(more_to_read):
+        while request := self.output.state.outbox.next_request(more_to_read, hold_s):
             resources = json.loads(request[1])["resourceSpans"]
             traces.update({span["traceId"] for each in resources for span in each["scopeSpans"][0]["spans"]})
-            self.output.state.sent(request[0], None)
+            self.output.state.outbox.sent(request[0], None)
         return sorted(traces.values())
 
 
@@ -141,6 +143,55 @@ def test_a_run_with_a_text_log_and_an_event_log_is_exported_once(fleet, text_fir
         sent.append(fleet.exported(more_to_read=True))
     assert sent == ([[], [1]] if text_first else [[1], []])
     assert fleet.exported() == []
+
+
+@pytest.mark.slow
+def test_where_every_run_has_one_id_a_text_log_hours_away_is_a_copy_only_if_it_fits(fleet, shared):
+    (archive,) = (shared / "flink/2.3-batch").iterdir()
+    fixed = "0" * 32  # As in Flink's application mode.
+    lines = (shared / "text-logs/flink-2.3/jobmanager.log").read_text().splitlines(keepends=True)
+    text = "".join(line.replace(archive.name, fixed) for line in lines if archive.name in line)
+
+    def moved(**by):
+        return re.sub(r"(?m)^\S+ [\d:]{8}", lambda at: str(datetime.fromisoformat(at[0]) + timedelta(**by)), text)
+
+    fleet.write("archive", archive.read_text().replace(archive.name, fixed))
+    fleet.write("hour-before/jobmanager.log", moved(hours=-1, seconds=4))
+    assert fleet.runs("parse_filename(source)") == [("archive",), ("hour-before",)]
+    fleet.write("own/jobmanager.log", moved(hours=2))
+    assert fleet.runs("parse_filename(source)") == [("archive",), ("hour-before",)]
+    assert fleet.exported() == [1, 1]
+
+
+@pytest.mark.slow
+def test_a_text_log_whose_zone_is_known_is_no_copy_of_a_run_at_another_time(fleet):
+    events, began = event_log(app(1))
+    fleet.write("events", events)
+    fleet.write("hour-before/driver.log", driver_log(app(1), began - timedelta(hours=1)))
+    fleet.write("own/driver.log", driver_log(app(1), began, ended=False))
+    assert fleet.runs("parse_filename(source)", "read", timezone="UTC") == [("events",), ("hour-before",)]
+
+
+@pytest.mark.parametrize(("ended", "sent_later"), [(True, []), (False, [1])])
+@pytest.mark.slow
+def test_an_event_log_that_comes_after_a_whole_trace_has_gone_out_sends_no_second(fleet, ended, sent_later):
+    events, began = event_log(app(1))
+    fleet.write("text/driver.log", driver_log(app(1), began, ended=ended))
+    fleet.runs(without_end="read")
+    assert fleet.exported(hold_s=3600) == []
+    assert fleet.exported() == [1]
+    fleet.write("events", events)
+    assert fleet.runs("parse_filename(source)", "read") == [("events",)]
+    assert fleet.exported() == sent_later
+
+
+def test_an_output_inside_a_root_that_is_named_through_a_link_is_no_log(tmp_path):
+    for name in ("logs/out/index.html", "logs/outer/events"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    os.symlink("logs", tmp_path / "link")
+    found = logs_under(str(tmp_path / "link"), str(tmp_path / "logs/out"))
+    assert [log.name for log in found] == [str(tmp_path / "link/outer/events")]
 
 
 @pytest.mark.slow
