@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 import obsdk
+from obsdk_online._rows import END_OF_TIME
 
 _ACTIVITY = msgspec.json.Decoder(obsdk.Activity)
 _ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_LATEST_NS = 2**62
 _LONGEST_LINE = 1 << 24
 
 
@@ -121,8 +121,8 @@ def _horizons(source: obsdk.Source, first: int) -> list[tuple[int, int]]:
             starts = _decode_starts(block) if ends[-1] >= first else []
         except _ERRORS:
             starts = [_Start(each.start_ns) for each in parse(block, "", 1)[0]]
-        beginnings.append(min(starts).start_ns if starts else _LATEST_NS)
-    earliest = (time if time < _LATEST_NS else -_LATEST_NS for time in accumulate(reversed(beginnings), min))
+        beginnings.append(min(starts).start_ns if starts else END_OF_TIME)
+    earliest = (time if time < END_OF_TIME else -END_OF_TIME for time in accumulate(reversed(beginnings), min))
     return list(zip(reversed(ends), earliest, strict=False))
 
 

@@ -21,6 +21,7 @@ from obsdk_online._activity_log import parse
 from obsdk_online._feed import POLL_S, open_updates
 from obsdk_online._loads import Shape, is_well_typed
 from obsdk_online._progress import END_OF_INPUT, Events, drain
+from obsdk_online._rows import END_OF_TIME
 from obsdk_online._streams import Settings, Streams
 
 try:
@@ -118,7 +119,7 @@ def _messages(update: obsdk.Update) -> Iterator[tuple[bytes, bytes]]:
     """The update as values and headers. Only the last makes its promises."""
     rest = msgspec.structs.replace(update, activities=(), stream={}, position=None, caught_up=False)
     # Until the last part is in, no window may close on the strength of the earlier ones.
-    holding = obsdk.Update(application=update.application, complete_ns=-(2**62))
+    holding = obsdk.Update(application=update.application, complete_ns=-END_OF_TIME)
     for table, rows in update.stream.items():
         for first in range(0, len(rows), _MESSAGE_ROWS):
             part = {table: rows[first : first + _MESSAGE_ROWS]}

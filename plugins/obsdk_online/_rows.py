@@ -18,6 +18,8 @@ Rows = Ints
 ACTIVITY, WORKER, OPERATOR, TO, START, END, SHARE = range(7)
 NO_ROWS: Rows = np.zeros((7, 0), np.int64)
 
+END_OF_TIME = 2**62
+"""No usable time is this far from 0, so a difference of two fits 64 bits."""
 WHOLE = 10**9
 """A share of 1. A record that is no rate has a share of -1."""
 

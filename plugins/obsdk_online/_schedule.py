@@ -13,6 +13,7 @@ import msgspec
 
 import obsdk
 from obsdk import Activity
+from obsdk_online._rows import END_OF_TIME
 
 SCHEDULER = "driver"
 _END, _START = 0, 1
@@ -59,7 +60,7 @@ class Schedule:
         # Until a first task is certain, an earlier one may yet be told.
         begun = self._now is not None or any(time <= (until or 0) for time in self._beginnings())
         activities = list(self._play(until, last)) if begun and until is not None else []
-        complete = None if self._now is None else min(self._now, update.complete_ns or -(2**62))
+        complete = None if self._now is None else min(self._now, update.complete_ns or -END_OF_TIME)
         return msgspec.structs.replace(
             update, activities=[*update.activities, *activities], tasks=(), complete_ns=complete, quiet_is_waiting=True
         )

@@ -11,7 +11,7 @@ from obsdk_online._cuts import Cuts, Episodes, Grid
 from obsdk_online._judge import judge
 from obsdk_online._loads import Loads
 from obsdk_online._repair import MOST_SKEW_NS, Audit
-from obsdk_online._rows import END, NO_ROWS, NONE, START, TO, Names, Rows, earliest, latest, ordering, pick
+from obsdk_online._rows import END, END_OF_TIME, NO_ROWS, NONE, START, TO, Names, Rows, earliest, latest, ordering, pick
 from obsdk_online._watermark import Watermark
 from obsdk_online._window import Bounds, summarise
 
@@ -21,7 +21,7 @@ _HISTORY = 5
 _LOOKAHEAD = 4096
 _MOST_EMPTY_WINDOWS, _MOST_UNCHANGING_WINDOWS = 1000, 100_000
 _MOST_POSITIONS = 1024
-_BEGINNING, _END_OF_TIME = -(2**62), 2**62
+_BEGINNING = -END_OF_TIME
 
 
 class Stream:
@@ -106,7 +106,7 @@ class Stream:
     def windows(self, now: float, *, ended: bool = False) -> Iterator[obsdk.Window]:
         """The windows that are complete; all that are left, if the application has `ended`."""
         self._advance_watermark(now)
-        complete = _END_OF_TIME if ended else self._complete_ns
+        complete = END_OF_TIME if ended else self._complete_ns
         bounds = self._cuts.peek(self._first_ns)
         if bounds and bounds.end <= complete:
             yield from self._close(complete)
@@ -115,11 +115,11 @@ class Stream:
     def _encode(self, activities: Sequence[obsdk.Activity]) -> Rows:
         try:
             rows = self._names.encode(activities)
-            if not rows.size or (earliest(rows).min() > _BEGINNING and latest(rows).max() < _END_OF_TIME):
+            if not rows.size or (earliest(rows).min() > _BEGINNING and latest(rows).max() < END_OF_TIME):
                 return rows
         except OverflowError:
             pass
-        usable = [a for a in activities if max(abs(a.start_ns), abs(a.end_ns)) < _END_OF_TIME]
+        usable = [a for a in activities if max(abs(a.start_ns), abs(a.end_ns)) < END_OF_TIME]
         self.lose("impossible_time", len(activities) - len(usable), "records dated past the year 2116 are left out")
         return self._names.encode(usable)
 

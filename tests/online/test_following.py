@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import shutil
 import struct
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -18,6 +19,7 @@ from obsdk._ingest.sources import codecs
 from obsdk_online import _feed, _progress, watch
 from support import activities
 from support.activities import record, rounds
+from support.fleet import run_log
 
 SPARK = Path(__file__).with_name("moving-stream.zstd")
 PARTS = [b"one\ntw", b"o\n", b"three\nfour\n"]
@@ -103,6 +105,19 @@ def test_a_renamed_file_keeps_its_place_and_parts_are_in_order(tmp_path):
     assert [drain(file) for file in files.list()] == [[b"first of part_9.inprogress"], [b"first of part_10"]]
     append((tmp_path / "part_9.inprogress").rename(tmp_path / "part_9"), b"more\n")
     assert [drain(file) for file in files.list()] == [[b"more"], []]
+
+
+@pytest.mark.parametrize("attempt", ['"App Attempt ID":"{}",', ""], ids=["two attempts", "one id twice"])
+def test_an_archive_gives_the_windows_of_every_run_as_its_directory_does(attempt, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    for day in (1, 2):
+        identity = f'{attempt.format(day)}"App ID":"a"'
+        (logs / str(day)).write_text(run_log(day).replace(f'"App ID":"run-{day}"', identity))
+    followed, loaded = (
+        [(window.application, window.start_ns) for window in watch(source, "1h", once=True) if window.records]
+        for source in (logs, shutil.make_archive(logs, "zip", logs))
+    )
+    assert loaded == followed and len(loaded) == 2
 
 
 def test_a_growing_activity_log(tmp_path):

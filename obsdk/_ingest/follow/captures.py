@@ -1,6 +1,5 @@
 """Feed readers a growing capture: its files in order of time, when a window is complete, and when it ends."""
 
-import heapq
 import re
 import time
 from collections import defaultdict
@@ -9,12 +8,13 @@ from dataclasses import dataclass, field
 
 from obsdk._ingest.capture.format import CaptureParser
 from obsdk._ingest.follow.files import Files, GrowingFile
-from obsdk._ingest.follow.records import Update
+from obsdk._ingest.follow.merging import Merging
+from obsdk._ingest.follow.records import END_OF_TIME, Update
 from obsdk._ingest.follow.rows import Rows
-from obsdk._ingest.follow.session import CAUGHT_UP, END_OF_TIME, Session
+from obsdk._ingest.follow.session import CAUGHT_UP, Session
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.reader import LogReader
-from obsdk._ingest.sources.source import HEAD_BYTES, Source
+from obsdk._ingest.sources.source import Source
 
 _SECOND = 10**9
 _FLUSH_NS = 2 * _SECOND
@@ -23,7 +23,7 @@ _SILENCE_NS = 15 * _SECOND
 _RESTART_NS = 120 * _SECOND
 """How long a cluster may take to replace a process."""
 _LONGEST_TASK_NS = 3600 * _SECOND
-_NEVER = -(2**62)
+_NEVER = -END_OF_TIME
 _PART = re.compile(r"(.*/(?:jvm|python)-\d+-[0-9a-f]{12})\.\d+\.jsonl(?:\.\w+)?")
 
 
@@ -42,7 +42,7 @@ class _Feed:
     reached_ns: int
     one_process: bool
     files: list[GrowingFile] = field(default_factory=list)
-    drained: set[GrowingFile] = field(default_factory=set)
+    unread: list[GrowingFile] = field(default_factory=list)
     readers: dict[ProcessLog, list[LogReader]] = field(default_factory=dict)
     told_lost: int = 0
 
@@ -55,21 +55,18 @@ class _Feed:
         )
 
 
-class Captures:
+class Captures(Merging[_Feed]):
     """It holds only the processes that still run, and of each only what its readers keep."""
 
     def __init__(self, session: Session, files: Files, name: str) -> None:
-        self.has_work = self._warned = False
-        self._session, self._files, self._name = session, files, name
-        self._feeds: dict[str, _Feed] = {}
-        self._passed_over: dict[str, int] = {}
-        """Files that are no capture, with the size at which to look again, and processes that are long over."""
+        super().__init__(session, files, name)
         self._tellers: defaultdict[Rows, set[ProcessLog]] = defaultdict(set)
         self._heard_ns: dict[Rows, int] = {}
         self._oldest_ns, self._newest_ns, self._last_ended = END_OF_TIME, _NEVER, False
         self._written_at = 0.0
 
     def updates(self) -> Iterator[Update]:
+        warned = False
         while True:
             yield from self._catch_up()
             quiet_ns = round(max(0, time.time() - self._written_at) * _SECOND) if self._last_ended else 0
@@ -77,70 +74,55 @@ class Captures:
             yield from self._give(END_OF_TIME, self._newest_ns + quiet_ns, over)
             if over:
                 return
-            if not (self.has_work or self._warned) and self._oldest_ns < self._newest_ns - _RESTART_NS:
-                self._warned = True
+            if not (self.has_work or warned) and self._oldest_ns < self._newest_ns - _RESTART_NS:
+                warned = True
                 yield Update(application="", gaps=[("no_work", 1, f"{self._name}: has no tasks or busy times so far")])
             yield CAUGHT_UP
 
     def _catch_up(self) -> Iterator[Update]:
-        """Always read the feed that is furthest behind, so that a backlog need not be held."""
         self._list_files()
-        waiting = [(feed.reached_ns, key) for key, feed in self._feeds.items()]
-        heapq.heapify(waiting)
         # Finished output of several processes may hold them one after another.
         in_order = self._session.growing or all(feed.one_process for feed in self._feeds.values())
-        drained: list[str] = []
-        while waiting:
-            key = heapq.heappop(waiting)[1]
-            feed = self._feeds[key]
-            if self._read_block(feed):
-                heapq.heappush(waiting, (feed.reached_ns, key))
-                read_to = waiting[0][0] if in_order else _NEVER
+        for _, read_to in self._read_in_order():
+            if read_to is None:
+                self._close_spent()
+            else:
+                read_to = read_to if in_order else _NEVER
                 yield from self._give(read_to, min(read_to, self._newest_ns), False)
-                continue
-            # One that is drained early in a backlog is known to be over only later in it.
-            drained.append(key)
-            for spent in [each for each in drained if self._feeds[each].is_spent(self._newest_ns)]:
-                drained.remove(spent)
-                for file in self._feeds[spent].drained:
-                    file.retire()
-                self._close(spent)
-                self._passed_over[spent] = END_OF_TIME
 
-    def _close(self, key: str) -> None:
-        for log, readers in self._feeds.pop(key).readers.items():
-            for reader in readers:
-                self._session.run(reader.close, log, teller=log)
+    def _close_spent(self) -> None:
+        """One that is drained early in a backlog is known to be over only later in it."""
+        for key, feed in list(self._feeds.items()):
+            if not feed.unread and feed.is_spent(self._newest_ns):
+                for file in feed.files:
+                    file.retire()
+                self._session.close(self._feeds.pop(key).readers)
+                self._looked_at[key] = END_OF_TIME
 
     def _list_files(self) -> None:
-        present: defaultdict[str, list[GrowingFile]] = defaultdict(list)
+        present: dict[str, list[GrowingFile]] = defaultdict(list)
         for file in self._files.list():
             present[part[1] if (part := _PART.fullmatch(str(file.path))) else str(file.path)].append(file)
-        self._passed_over = {key: size for key, size in self._passed_over.items() if key in present}
-        for key in [key for key in self._feeds if key not in present]:
-            self._feeds[key].files = []
-            if self._feeds[key].reached_ns < self._newest_ns - _RESTART_NS:
-                self._close(key)
-        for key, files in present.items():
-            if feed := self._feeds.get(key) or self._open(key, files[0]):
-                feed.files, feed.drained = files, set()
+        self._open_new(present)
+        for key, feed in list(self._feeds.items()):
+            feed.files = present.get(key, [])
+            feed.unread = list(feed.files)
+            if not feed.files and feed.reached_ns < self._newest_ns - _RESTART_NS:
+                self._session.close(self._feeds.pop(key).readers)
 
-    def _open(self, key: str, file: GrowingFile) -> _Feed | None:
-        looked_at = self._passed_over.get(key, 0)
-        if looked_at >= HEAD_BYTES or (size := file.status()[0]) <= looked_at:
-            return None
-        if not (logs := logs_in(file.source())):
-            self._passed_over[key] = size
-            return None
-        began = min(log.start_ns or _NEVER for log in logs)
-        return self._feeds.setdefault(key, _Feed(CaptureParser(str(file.path)), began, key != str(file.path)))
+    def _open(self, key: str, files: list[GrowingFile]) -> _Feed | None:
+        for file in files:
+            if logs := logs_in(file.source()):
+                began = min(log.start_ns or _NEVER for log in logs)
+                return _Feed(CaptureParser(str(file.path)), began, one_process=key != str(file.path))
+        return None
 
     def _read_block(self, feed: _Feed) -> bool:
-        while feed.files and not (block := feed.files[0].block()):
-            feed.drained.add(feed.files.pop(0))
-        if not feed.files:
+        while feed.unread and not (block := feed.unread[0].block()):
+            del feed.unread[0]
+        if not feed.unread:
             return False
-        session, file = self._session, feed.files[0]
+        session, file = self._session, feed.unread[0]
         self._written_at = max(self._written_at, file.status()[1])
         for log, records in feed.parser.feed(block).items():
             self._oldest_ns = min(self._oldest_ns, records[0].time_ns)
@@ -150,8 +132,7 @@ class Captures:
                 for rows in session.run(reader.feed, log, records, teller=log):
                     self._tellers[rows].add(log)
                     self._heard_ns[rows] = max(self._heard_ns.get(rows, _NEVER), records[-1].time_ns)
-            session.gaps += [(code, count, message) for code, message, _, count in log._gaps]
-            log._gaps.clear()
+            session.take_gaps(log)
         for log in feed.parser.logs:
             feed.reached_ns = max(feed.reached_ns, log.last_ns or _NEVER)
             if (log.last_ns or _NEVER) >= self._newest_ns:
@@ -185,9 +166,7 @@ class Captures:
                 del self._tellers[rows], self._heard_ns[rows]
             alive = [log.last_ns or _NEVER for log in tellers if log.runtime == "jvm"]
             known_ns = max(_NEVER, min([read_to, self._newest_ns, *alive]) - _FLUSH_NS)
-            update = self._session.update(rows, known_ns, ended)
-            self.has_work |= bool(update.activities or update.tasks)
-            yield update
+            yield self._update(rows, known_ns, ended)
         yield from self._session.notices()
 
 

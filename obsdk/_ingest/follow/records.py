@@ -10,7 +10,7 @@ from obsdk._model.schema import Column, Table
 if TYPE_CHECKING:
     from obsdk._model.application import Application
 
-_LATEST_NS = 2**62
+END_OF_TIME = 2**62
 
 ACTIVITY = Table(
     "activity",
@@ -97,7 +97,7 @@ class Update(msgspec.Struct, kw_only=True, omit_defaults=True):
             pass_on(self)
             return
         app.create(ACTIVITY)
-        usable = [a for a in self.activities if -_LATEST_NS < a.start_ns < _LATEST_NS > a.end_ns > -_LATEST_NS]
+        usable = [a for a in self.activities if max(abs(a.start_ns), abs(a.end_ns)) < END_OF_TIME]
         app.extend("activity", Activity.__struct_fields__, map(msgspec.structs.astuple, usable))
         if usable:
             first, last = min(a.start_ns for a in usable), max(a.end_ns for a in usable)

@@ -90,8 +90,9 @@ class Rows:
         for update in given:
             for name in _LISTS:
                 self._ready[name] += getattr(update, name)
-            for rate in (activity for activity in update.activities if activity.share is not None) if teller else ():
-                self._holds[rate.worker] = _Hold(rate.end_ns, _expiry(rate, _WORKER_PATIENCE_NS), teller)
+            if teller:
+                for rate in (activity for activity in update.activities if activity.share is not None):
+                    self._holds[rate.worker] = _Hold(rate.end_ns, _expiry(rate, _WORKER_PATIENCE_NS), teller)
         for span in spans.values():
             if span.get("kind") == "stage":
                 self._name(span)
@@ -100,9 +101,9 @@ class Rows:
                 self._task(span | details.get(id, {}), teller)
             elif span.get("kind") in ("micro_batch", "checkpoint"):
                 self._ready["episodes"] += self._episode(span)
-        for measure in measures.values() if self.app.streaming else ():
-            self._ready["activities"] += self._rate(measure, teller)
         if self.app.streaming:
+            for measure in measures.values():
+                self._ready["activities"] += self._rate(measure, teller)
             self._edges |= {(edge["from_id"], edge["to_id"]): None for edge in edges.values()}
 
     def release(self, teller: object, time_ns: int | None) -> bool:
@@ -200,7 +201,7 @@ def _expiry(rate: Activity, patience_ns: int) -> int:
 
 def as_update(app: Application) -> Update:
     """All that a loaded application's tables say about its workers."""
-    rows = Rows(app.framework, app.id, None)
+    rows = Rows(app.framework, app.id, app.attempt)
     rows.app.streaming, rows.remembered = app.streaming, 2**62
     spans = app.query(
         """select id, parent_id, kind, name, key, status, process_id, start_ns, end_ns,

@@ -1,16 +1,16 @@
 """One watch's readers, and the applications that they fill."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from obsdk._ingest.follow.records import Update
 from obsdk._ingest.follow.rows import Rows
 from obsdk._ingest.loader import Loader
-from obsdk._ingest.reader import Reader
+from obsdk._ingest.process.log import ProcessLog
+from obsdk._ingest.reader import LogReader, Reader
 from obsdk._model.application import Application
 from obsdk._redact import redact
 
-END_OF_TIME = 2**62
 CAUGHT_UP = Update(application="", caught_up=True)
 
 
@@ -48,10 +48,22 @@ class Session(Loader):
             rows.settle(teller)
         return changed
 
+    def close(self, readers: Mapping[ProcessLog, Iterable[LogReader]]) -> None:
+        """Tell each log's readers that it has ended."""
+        for log, own in readers.items():
+            for reader in own:
+                self.run(reader.close, log, teller=log)
+
+    def take_gaps(self, log: ProcessLog) -> None:
+        self.gaps += [(code, count, message) for code, message, _, count in log._gaps]
+        log._gaps.clear()
+
     def update(self, rows: Rows, known_ns: int | None, ended: bool) -> Update:
-        update, faults = rows.update(known_ns), self._plugins.warnings
-        update.gaps = [*self.gaps, *(("plugin_failed", 1, fault) for fault in dict.fromkeys(faults)), *update.gaps]
-        update.position, update.ended, self.gaps, faults[:], self._plugins.faults = self.position, ended, [], [], []
+        update = rows.update(known_ns)
+        faults = [("plugin_failed", 1, fault) for fault in dict.fromkeys(self._plugins.warnings)]
+        update.gaps, update.position, update.ended = [*self.gaps, *faults, *update.gaps], self.position, ended
+        for reported in (self.gaps, self._plugins.warnings, self._plugins.faults):
+            reported.clear()
         if ended:
             self.discard(self.rows.pop(rows.app).app)
         return update

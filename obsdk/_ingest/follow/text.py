@@ -1,18 +1,17 @@
 """Feed readers growing text logs, in order of time."""
 
-import heapq
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from obsdk._ingest.follow.files import Files, GrowingFile
-from obsdk._ingest.follow.records import Update
+from obsdk._ingest.follow.merging import Merging
+from obsdk._ingest.follow.records import END_OF_TIME, Update
 from obsdk._ingest.follow.rows import Rows
-from obsdk._ingest.follow.session import CAUGHT_UP, END_OF_TIME, Session
+from obsdk._ingest.follow.session import CAUGHT_UP, Session
 from obsdk._ingest.interpretation import identify
 from obsdk._ingest.logs.reader import TextReader
 from obsdk._ingest.logs.rotation import live_name
@@ -20,7 +19,6 @@ from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.process.records import LogRecord, Spool
 from obsdk._ingest.reader import LogReader
 from obsdk._ingest.recognition import is_log
-from obsdk._ingest.sources.source import HEAD_BYTES
 
 _DISORDER_NS = 10**9
 """Threads take their timestamps a moment before they write."""
@@ -39,66 +37,53 @@ class _Log:
         self.tells_of: set[Rows] = set()
 
 
-class Texts:
+class Texts(Merging[_Log]):
     def __init__(self, session: Session, files: Files, name: str) -> None:
-        self._session, self._files, self._name = session, files, name
+        super().__init__(session, files, name)
         self._frameworks = cache(lambda: session._plugins.call("obsdk_framework"))
-        self._logs: dict[str, _Log] = {}
-        self._passed_over: dict[str, int] = {}
-        """Files that are no log, with their sizes then."""
-        self._has_work = self._any_ended = False
+        self._any_ended = False
 
     def updates(self) -> Iterator[Update]:
         patience: float | None = time.monotonic() + _PATIENCE_S
-        with closing(self):
+        try:
             while True:
                 yield from self._catch_up()
                 if self._any_ended and not self._session.rows:
                     return
-                if patience and not self._has_work and time.monotonic() > patience:
+                if patience and not self.has_work and time.monotonic() > patience:
                     patience = None
                     yield Update(application="", gaps=[("no_work", 1, f"{self._name}: {_NO_WORK}")])
                 yield CAUGHT_UP
-
-    def close(self) -> None:
-        for log in self._logs.values():
-            log.close()
+        finally:
+            for log in self._feeds.values():
+                log.close()
 
     def _catch_up(self) -> Iterator[Update]:
-        """Always read the log that is furthest behind, so that a backlog need not be held."""
-        present = self._list()
-        waiting = sorted((log.reached_ns, name) for name, log in self._logs.items())
+        self._open_new(present := self._list())
         has_news = False
-        while waiting:
-            log = self._logs[name := heapq.heappop(waiting)[1]]
-            if block := next(log.earlier, b"") or log.file.block():
-                self._read(log, block)
-                heapq.heappush(waiting, (log.reached_ns, name))
+        for name, read_to in self._read_in_order():
+            if read_to is not None:
                 has_news = True
-                yield from self._give(waiting[0][0])
+                yield from self._give(read_to)
             elif name not in present:
-                self._forget(self._logs.pop(name))
+                (gone := self._feeds.pop(name)).close()
+                self._session.close(gone.readers)
         yield from self._give(END_OF_TIME) if has_news else ()
 
     def _list(self) -> dict[str, list[GrowingFile]]:
-        """Open the logs that are new. Gives each log's files, where those that rotation made go with the live one."""
+        """Each log's files, where those that rotation made go with the live one."""
         files = {str(file.path): file for file in self._files.list()}
         present: dict[str, list[GrowingFile]] = defaultdict(list)
         for name, file in files.items():
             live = live_name(name)
-            present[live if live in files or live in self._logs else name].append(file)
-        self._passed_over = {name: size for name, size in self._passed_over.items() if name in present}
-        for name in present.keys() - self._logs.keys():
-            size, looked_at = sum(file.status()[0] for file in present[name]), self._passed_over.get(name, 0)
-            if looked_at < min(size, HEAD_BYTES):
-                self._passed_over[name] = size
-                with suppress(FileNotFoundError):
-                    self._open(files[name], [file for file in present[name] if file is not files[name]])
+            present[live if live in files or live in self._feeds else name].append(file)
         return present
 
-    def _open(self, live: GrowingFile, earlier: list[GrowingFile]) -> None:
-        if any(is_log(file.source(), self._session) for file in (live, *earlier)):
-            self._logs[str(live.path)] = _Log(live.path, sorted(earlier, key=self._first_ns), self._decoder())
+    def _open(self, key: str, files: list[GrowingFile]) -> _Log | None:
+        if not any(is_log(file.source(), self._session) for file in files):
+            return None
+        earlier = sorted((file for file in files if str(file.path) != key), key=self._first_ns)
+        return _Log(Path(key), earlier, self._decoder())
 
     def _decoder(self) -> TextReader:
         return TextReader(self._frameworks, self._session.options, Spool())
@@ -107,7 +92,9 @@ class Texts:
         logs = self._decoder().read(source := file.source(), [source.head])
         return min((log.records[0].time_ns for log in logs), default=0)
 
-    def _read(self, log: _Log, block: bytes) -> None:
+    def _read_block(self, log: _Log) -> bool:
+        if not (block := next(log.earlier, b"") or log.file.block()):
+            return False
         session = self._session
         session.gaps += log.file.take_gaps()
         for process, records in log.decoder.read_on(str(log.file.path), block):
@@ -117,8 +104,8 @@ class Texts:
             for reader in log.readers[process]:
                 if told := session.run(reader.feed, process, records):
                     log.tells_of.update(told)
-                    session.gaps += [(code, count, message) for code, message, _, count in process._gaps]
-                    process._gaps.clear()
+                    session.take_gaps(process)
+        return True
 
     def _find_readers(self, process: ProcessLog, records: Sequence[LogRecord], known: dict[LogReader, None]) -> None:
         """A log's first lines may be those of a library, and its framework's come later."""
@@ -126,20 +113,14 @@ class Texts:
         process.frameworks = identify(process, self._frameworks(), records)
         known |= dict.fromkeys(self._session.readers("obsdk_log_reader", log=process))
 
-    def _forget(self, log: _Log) -> None:
-        log.close()
-        for process, readers in log.readers.items():
-            for reader in readers:
-                self._session.run(reader.close, process)
-
     def _give(self, read_to: int) -> Iterator[Update]:
         """An update for each application. Every log has been read at least to `read_to`."""
         for rows in list(self._session.rows.values()):
-            heard = max((log.reached_ns for log in self._logs.values() if rows in log.tells_of), default=0)
-            update = self._session.update(rows, max(min(read_to, heard) - _DISORDER_NS, 0), rows.app.ended)
-            self._has_work |= bool(update.tasks or update.activities)
-            self._any_ended |= update.ended
-            for log in self._logs.values() if update.ended else ():
-                log.tells_of.discard(rows)
+            heard = max((log.reached_ns for log in self._feeds.values() if rows in log.tells_of), default=0)
+            update = self._update(rows, max(min(read_to, heard) - _DISORDER_NS, 0), rows.app.ended)
+            if update.ended:
+                self._any_ended = True
+                for log in self._feeds.values():
+                    log.tells_of.discard(rows)
             yield update
         yield from self._session.notices()
