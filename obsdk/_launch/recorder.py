@@ -7,6 +7,7 @@ This file imports only the standard library and runs on Python 3.8: the capture 
 from __future__ import annotations
 
 import atexit
+import inspect
 import json
 import logging
 import os
@@ -14,15 +15,17 @@ import platform
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import wraps
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar, cast
 
 _PARTS = 8
 _MAX_TEXT = 64 * 1024
 _DEFAULT_MAX_BYTES = 256 << 20
 _STDOUT_HEADER_NS = 60_000_000_000
+_Function = TypeVar("_Function", bound="Callable[..., Any]")
 
 
 def _read(path: str) -> str | None:
@@ -170,19 +173,44 @@ def record_event(name: str, data: object = None) -> None:
         _record("event", {"name": name, "data": _plain(data)})
 
 
-@contextmanager
-def span(name: str, /, **attributes: object) -> Iterator[None]:
+def _failure(error: BaseException | None) -> str | None:
+    return f"{type(error).__name__}: {_text(error)}" if isinstance(error, Exception) else None
+
+
+class _Span:
+    """It holds only text, so that PySpark can pickle a function that it decorates."""
+
+    def __init__(self, name: str, attributes: Mapping[str, object]) -> None:
+        self._fields = {"logger": "obsdk", "level": "INFO", "message": _text(name)}
+        self._context = {key: _text(value) for key, value in attributes.items()}
+
+    def __enter__(self) -> None:
+        _record("log", {**self._fields, "marker": "begin", "context": self._context})
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _record("log", {**self._fields, "marker": "end", "exception": _failure(error)})
+
+    def __call__(self, function: _Function) -> _Function:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return function(*arguments, **keywords)
+
+        def generate(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return (yield from function(*arguments, **keywords))
+
+        async def wait(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return await function(*arguments, **keywords)
+
+        # Calling a generator or a coroutine does none of its work.
+        timed = generate if inspect.isgeneratorfunction(function) else call
+        return cast(_Function, wraps(function)(wait if inspect.iscoroutinefunction(function) else timed))
+
+
+def span(name: str, /, **attributes: object) -> _Span:
     """Record the block, or the decorated function, as a span. Outside a captured run it does nothing."""
-    fields = {"logger": "obsdk", "level": "INFO", "message": _text(name)}
-    _record("log", {**fields, "marker": "begin", "context": {key: _text(value) for key, value in attributes.items()}})
-    failure = None
-    try:
-        yield
-    except Exception as error:
-        failure = f"{type(error).__name__}: {_text(error)}"
-        raise
-    finally:
-        _record("log", {**fields, "marker": "end", "exception": failure})
+    return _Span(name, attributes)
 
 
 class SpanHandler(logging.Handler):
@@ -193,8 +221,7 @@ class SpanHandler(logging.Handler):
         if marker in ("begin", "end"):
             with suppress(Exception):
                 error = record.exc_info[1] if record.exc_info else None
-                fields = {"logger": record.name, "level": record.levelname, "message": _text(record.getMessage())}
+                fields: dict[str, object] = {"logger": record.name, "level": record.levelname, "marker": marker}
                 if record.thread not in (None, threading.get_ident()):  # Behind a QueueListener.
-                    fields.update(dict.fromkeys(("thread", "cpu", "runq")), logged_by=str(record.threadName))  # type: ignore[arg-type]
-                failure = error and f"{type(error).__name__}: {_text(error)}"
-                _record("log", {**fields, "marker": marker, "exception": failure})
+                    fields.update(thread=None, cpu=None, runq=None, logged_by=str(record.threadName))
+                _record("log", {**fields, "message": _text(record.getMessage()), "exception": _failure(error)})

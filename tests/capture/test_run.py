@@ -238,6 +238,25 @@ def test_python_spans_nest_fail_and_know_their_threads(tmp_path):
     assert gaps(trace)["unpaired_span"] == 1
 
 
+def test_a_decorated_generator_or_coroutine_is_timed_while_it_works_and_can_be_sent_to_a_worker(tmp_path):
+    code = """
+        import asyncio, pickle
+        from pyspark import cloudpickle
+        @obsdk.span("rows")
+        def rows():
+            time.sleep(0.02)
+            yield 1
+        @obsdk.span("fetch")
+        async def fetch():
+            time.sleep(0.02)
+            return 2
+        print(*pickle.loads(cloudpickle.dumps(rows))(), asyncio.run(fetch()))
+        """
+    assert python(code, tmp_path) == "1 2\n"
+    spans = obsdk.load(tmp_path).applications[0].sql("select name, end_ns - start_ns from span where kind = 'user'")
+    assert {name for name, ns in spans if ns >= 20e6} == {"rows", "fetch"}
+
+
 def test_python_records_never_raise_and_stay_under_the_cap(tmp_path):
     code = """
         loop = []; loop.append(loop)
