@@ -45,7 +45,7 @@ def _text_of(text: str, stored: str) -> str:
         and not {_overlap("c", text)} and {_misfit("c", stored)} < {_misfit(text, stored)}"""
     shifted = f"""{text}.zone_unknown and {_overlap_in_some_zone(text, stored)}
         and ({text}.one_off or {_misfit_ms(text, stored)} <= {_CLOSE_FIT_MS})"""
-    return f"""{stored}.stored and not {text}.stored and ({_overlap(text, stored)} or {shifted})
+    return f"""{stored}.stored and not {text}.stored and ({_overlap(text, stored, _CLOSE_FIT_MS)} or {shifted})
         and not ({text}.ended and exists ({rival}))"""
 
 
@@ -58,8 +58,8 @@ def _alike(a: str, b: str) -> str:
         and coalesce({b}.attempt = {a}.attempt, true) and coalesce({b}.name = {a}.name, true)"""
 
 
-def _overlap(a: str, b: str) -> str:
-    return f"({b}.start_ms <= {a}.end_ms and {a}.start_ms <= {b}.end_ms)"
+def _overlap(a: str, b: str, slack_ms: int = 0) -> str:
+    return f"({b}.start_ms <= {a}.end_ms + {slack_ms} and {a}.start_ms <= {b}.end_ms + {slack_ms})"
 
 
 def _overlap_in_some_zone(a: str, b: str) -> str:

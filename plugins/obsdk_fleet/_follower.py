@@ -26,7 +26,7 @@ _LOCAL_GLANCES_S, _REMOTE_GLANCES_S = (1, 4), (4, 1800)
 _WORKERS_KEPT_S = 60
 _SEND_EVERY_S, _RESEND_EVERY_S, _PUSH_EVERY_S = 0.5, 5, 5
 _LAST_SEND_S = 5
-_TEXT_HELD_S = 60
+_TEXT_HELD_S = 15
 """A run is sent once, so its text log's trace waits for a stored history, which says more."""
 
 

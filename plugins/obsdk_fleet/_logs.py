@@ -24,7 +24,8 @@ class Log(NamedTuple):
 def logs_under(root: str, output: str) -> Iterator[Log]:
     own, real = os.path.join(os.path.realpath(output), ""), lru_cache(1)(os.path.realpath)
     for name, parts in obsdk.list_logs(root if "://" in root or root.startswith("file:/") else os.path.abspath(root)):
-        if not f"{real(os.path.dirname(parts[0].location))}/".startswith(own):
+        folder = os.path.dirname(parts[0].location)
+        if not (os.path.isabs(folder) and f"{real(folder)}/".startswith(own)):
             yield as_log(name, parts)
 
 
