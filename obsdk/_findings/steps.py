@@ -9,7 +9,7 @@ from obsdk._findings.cause import Advice, Cause, Looked, Remark, Throughput, Wor
 from obsdk._findings.edits import Edit, Simulator
 from obsdk._findings.finding import Finding
 from obsdk._model.application import Application
-from obsdk._text import format_seconds
+from obsdk._text import format_seconds, listed
 
 _STAGES_LISTED = 5
 _RERUNS_DIFFER = 0.1
@@ -150,8 +150,5 @@ def _advised(app: Application, cause: Cause, advice: Advice | None) -> Words:
 
 
 def _likewise(others: Sequence[str]) -> str:
-    if not others:
-        return ""
-    more = f" and {len(others) - _STAGES_LISTED:,} more" if len(others) > _STAGES_LISTED else ""
-    listed = ", ".join(others[:_STAGES_LISTED]) + more
-    return f". Likewise in stage{'s' if len(others) > 1 else ''} {listed}, which the figure includes"
+    stages = f"stage{'s' if len(others) > 1 else ''} {listed(others, _STAGES_LISTED)}"
+    return f". Likewise in {stages}, which the figure includes" if others else ""

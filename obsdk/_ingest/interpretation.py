@@ -23,7 +23,7 @@ _TELLING_RECORDS = 5000
 
 def read_sources(sources: list[Source], loader: Loader) -> None:
     collection = Collection(loader)
-    text_reader = TextReader(cache(lambda: _frameworks(loader)), loader.options, loader._spool)
+    text_reader = TextReader(cache(lambda: loader._plugins.call("obsdk_framework")), loader.options, loader._spool)
     texts: list[ProcessLog] = []
     for source in sources:
         try:
@@ -53,10 +53,10 @@ def interpret_logs(logs: Iterable[ProcessLog], loader: Loader) -> None:
     for log in logs:
         log.records.store(loader._spool)
     if unnamed := [log for log in logs if log.kind != "capture" or not log.frameworks]:
-        frameworks = _frameworks(loader)
+        frameworks = loader._plugins.call("obsdk_framework")
         for log in unnamed:
             log.frameworks = identify(log, frameworks, log.records)
-    logs.sort(key=lambda log: (log.records[0].time_ns if log.records else log.last_ns or 0, log.id))
+    logs.sort(key=lambda log: (_first_ns(log), log.id))
     loader._run({log: loader._plugins.call("obsdk_log_reader", log=log, loader=loader) for log in logs})
     used = [log for log in logs if log._attached]
     for log in logs:
@@ -68,10 +68,6 @@ def interpret_logs(logs: Iterable[ProcessLog], loader: Loader) -> None:
         add_user_spans(log)
         add_threads(log)
         _report(log)
-
-
-def _frameworks(loader: Loader) -> list[Framework]:
-    return list(loader._plugins.call("obsdk_framework"))
 
 
 def identify(log: ProcessLog, frameworks: list[Framework], records: Sequence[LogRecord]) -> tuple[str, ...]:
@@ -97,7 +93,7 @@ def _adopt(log: ProcessLog, used: Sequence[ProcessLog], loader: Loader) -> None:
     """Find a home for a log that no adapter used."""
     mates = [other for other in used if _related(log, other)]
     if apps := [app for other in mates for app in other._attached]:
-        app = min(apps, key=lambda app: _distance(app, log))
+        app = min(apps, key=lambda app: _distance(app, _first_ns(log)))
         if log.records.has_markers:
             log.attach(app, name=log.main, role=log.runtime)
         elif log.kind == "text":
@@ -129,8 +125,11 @@ def _related(log: ProcessLog, other: ProcessLog) -> bool:
     return log.source.rpartition("/")[0] == other.source.rpartition("/")[0]
 
 
-def _distance(app: Application, log: ProcessLog) -> int:
-    time = log.records[0].time_ns if log.records else log.last_ns or 0
+def _first_ns(log: ProcessLog) -> int:
+    return log.records[0].time_ns if log.records else log.last_ns or 0
+
+
+def _distance(app: Application, time: int) -> int:
     return max((app.start_ns or time) - time, time - (app.end_ns or time), 0)
 
 

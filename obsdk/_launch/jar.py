@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from obsdk._errors import InputError
+from obsdk._files import replacing
 from obsdk._framework import JavaSources
 from obsdk._launch.classpath import cache_directory, classes_present, fingerprint
 
@@ -83,11 +84,9 @@ def build_stub(capture_jar: Path) -> Path:
 
 def _pack(target: Path, entries: Mapping[str, bytes]) -> None:
     # A JVM from an earlier run may still have the old jar open.
-    partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-    with zipfile.ZipFile(partial, "w") as jar:
+    with replacing(target) as file, zipfile.ZipFile(file, "w") as jar:
         for name, content in entries.items():
             jar.writestr(zipfile.ZipInfo(name), content)
-    partial.replace(target)
 
 
 def compiler(env: Mapping[str, str]) -> list[str] | None:

@@ -43,7 +43,7 @@ def run(
     job = _new_run([os.fspath(word) for word in command], directory, env, options, warn)
     child.check_runnable(job.command[0], job.env)
     job.classpath = classpaths.of_java_command(job.command, job.env)
-    known = list(extensions.call("obsdk_framework"))
+    known = extensions.call("obsdk_framework")
     job.frameworks = [_named(name, known) for name in frameworks] or _recognised(job, known)
     _find_jars(job, classpath)
     job.settings |= {"output": str(job.directory), "run": os.urandom(6).hex()}
@@ -87,7 +87,7 @@ def setup(
     """Write a framework's capture jar and cluster settings into `directory`, and give the README.md written there."""
     extensions = Plugins(plugins)
     job = _new_run([], directory, env, options, warn)
-    chosen = _named(framework, list(extensions.call("obsdk_framework")))
+    chosen = _named(framework, extensions.call("obsdk_framework"))
     job.frameworks = [chosen]
     _find_jars(job, classpath)
     if not job.classpath:
@@ -133,15 +133,14 @@ def _find_jars(job: Run, given: Iterable[_Path]) -> None:
     for entry in entries:
         if not classpaths.expand([entry]):
             raise InputError(f"--classpath {os.fspath(entry)}: there is nothing there; give jars, or their directory")
-    job.classpath = classpaths.with_nested(classpaths.expand([*entries], jars_in_directories=True)) + job.classpath
+    job.classpath = classpaths.with_nested(classpaths.expand(entries, jars_in_directories=True)) + job.classpath
     if not job.classpath:
         job.classpath = classpaths.expand(path for f in job.frameworks if f.find_jars for path in f.find_jars(job))
 
 
 def _prepare(job: Run, extensions: Plugins, loggers: Iterable[str], max_bytes: int | None) -> list[Recorder]:
-    recorders: list[Recorder] = list(extensions.call("obsdk_record"))
-    defaults = {option.name: option for recorder in recorders for option in recorder.options}
-    if unknown := job.options.keys() - defaults.keys():
+    recorders: list[Recorder] = extensions.call("obsdk_record")
+    if unknown := job.options.keys() - {option.name for recorder in recorders for option in recorder.options}:
         raise InputError(f"no plugin has the option {', '.join(sorted(unknown))}; check its spelling")
     try:
         job.files.mkdir(parents=True, exist_ok=True)

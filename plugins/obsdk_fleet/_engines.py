@@ -72,8 +72,5 @@ def on_spark(logs: Iterator[Log], settings: Settings, session: Any, count: int |
 
 
 def _task(settings: Settings, logs: Iterable[Log]) -> Iterator[tuple[Log, Result]]:
-    worker = Worker(settings)
-    try:
+    with closing(Worker(settings)) as worker:
         yield from ((log, worker.analyse(log)) for log in logs)
-    finally:
-        worker.close()

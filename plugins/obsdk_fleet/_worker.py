@@ -67,8 +67,9 @@ class Worker:
         name = log.name
         if log.problem:
             return failure(name, "unusable", f"{log.problem}; check its permissions")
-        fresh = self._process is None or self._process.poll() is not None or self._served >= _LOGS_PER_PROCESS
-        process = self._start() if fresh or self._process is None else self._process
+        process = self._process
+        if process is None or process.poll() is not None or self._served >= _LOGS_PER_PROCESS:
+            process = self._start()
         assert process.stdin and process.stdout
         timed_out = threading.Event()
 
@@ -90,7 +91,7 @@ class Worker:
         code = process.wait()
         if timed_out.is_set():
             return failure(name, "timeout", f"took over {self._settings.timeout_s:g} s; raise --timeout")
-        if not fresh and self._process is process:  # Earlier logs may be to blame, so it gets a process to itself.
+        if self._served > 1 and self._process:  # Earlier logs may be to blame, so it gets a process to itself.
             return self.analyse(log)
         if code == _OUT_OF_MEMORY:
             return failure(name, "memory", f"needed over {self._settings.memory_mb:,} MB; raise --memory")

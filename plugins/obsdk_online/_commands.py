@@ -70,9 +70,9 @@ def watch(source: str, as_json: bool, buffer: int, metrics_port: str | None, **o
         resources.enter_context(obsdk.serve_metrics(metrics_port, latest))
         resources.callback(_warn_if_acting, autoscaler)
         if export := _exporter(destinations, buffer, options["state"]):
-            resources.callback(_Troubles(export).conclude)
+            resources.callback(_warn_of_losses, export)
             resources.enter_context(export)
-        show, troubles = _printer(as_json, options["once"], export), _Troubles(export)
+        show, troubles = _printer(as_json, options["once"], export), _Troubles()
         windows = watch(
             source, export=export, on_loss=lambda loss: _warn(f"{loss.message} ({loss.count:,})"), **options
         )
@@ -81,7 +81,8 @@ def watch(source: str, as_json: bool, buffer: int, metrics_port: str | None, **o
             if autoscaler:
                 autoscaler.see(window)
             show(window)
-            troubles.warn()
+            if export:
+                troubles.warn(export)
             shown += 1
         if not shown and not options["state"]:
             _warn(f"no {options['window']} window is complete in this source")
@@ -183,25 +184,24 @@ def _printer(as_json: bool, once: bool, export: WindowExporter | None) -> Callab
 
 
 class _Troubles:
-    """Tells of the export's troubles when they begin, and of what they cost at the end."""
+    """Tells of the export's troubles when they begin, and again whenever the windows dropped have doubled."""
 
-    def __init__(self, export: WindowExporter | None) -> None:
-        self._export = export
-        self._told = (False, False, 0)
+    _spans_fail = _gauges_fail = False
+    _doublings = 0
 
-    def warn(self) -> None:
-        if export := self._export:
-            now = (bool(export.problem), bool(export.gauge_problem), export.dropped.bit_length())
-            if now[0] > self._told[0] or now[2] > self._told[2]:
-                _warn(f"spans are not arriving ({export.problem}); {export.dropped:,} windows dropped so far")
-            if now[1] > self._told[1]:
-                _warn(f"metrics are not arriving ({export.gauge_problem})")
-            self._told = now
+    def warn(self, export: WindowExporter) -> None:
+        doublings = export.dropped.bit_length()
+        if (export.problem and not self._spans_fail) or doublings > self._doublings:
+            _warn(f"spans are not arriving ({export.problem}); {export.dropped:,} windows dropped so far")
+        if export.gauge_problem and not self._gauges_fail:
+            _warn(f"metrics are not arriving ({export.gauge_problem})")
+        self._spans_fail, self._gauges_fail = bool(export.problem), bool(export.gauge_problem)
+        self._doublings = doublings
 
-    def conclude(self) -> None:
-        assert self._export
-        if self._export.gauges_dropped:
-            _warn(f"{self._export.gauges_dropped:,} metric points did not arrive ({self._export.gauge_problem})")
-        if self._export.dropped:
-            cause = f" ({self._export.problem})" if self._export.problem else ""
-            _warn(f"the spans of {self._export.dropped:,} of {self._export.sent:,} windows did not arrive{cause}")
+
+def _warn_of_losses(export: WindowExporter) -> None:
+    if export.gauges_dropped:
+        _warn(f"{export.gauges_dropped:,} metric points did not arrive ({export.gauge_problem})")
+    if export.dropped:
+        cause = f" ({export.problem})" if export.problem else ""
+        _warn(f"the spans of {export.dropped:,} of {export.sent:,} windows did not arrive{cause}")

@@ -50,14 +50,18 @@ class Grid:
     def __init__(self, length: int, slide: int) -> None:
         self.length, self.slide = length, slide
         self._start: int | None = None
+        self._peeked = 0
 
     def peek(self, first_ns: int | None) -> Bounds | None:
-        start = self._first_start(first_ns) if self._start is None and first_ns is not None else self._start
-        self._peeked = start
-        return None if start is None else Bounds(start, start + self.length)
+        if self._start is not None:
+            self._peeked = self._start
+        elif first_ns is not None:  # A sliding window that began earlier would be mostly empty.
+            self._peeked = first_ns // self.slide * self.slide
+        else:
+            return None
+        return Bounds(self._peeked, self._peeked + self.length)
 
     def advance(self) -> None:
-        assert self._peeked is not None
         self._start = self._peeked + self.slide
 
     def skip_to(self, time: int) -> None:
@@ -66,10 +70,6 @@ class Grid:
 
     def needed_from(self, watermark: int) -> int | None:
         return self._start
-
-    def _first_start(self, first_ns: int) -> int:
-        # A sliding window that began earlier would be mostly empty.
-        return first_ns // self.slide * self.slide
 
 
 class Episodes:

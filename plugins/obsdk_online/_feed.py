@@ -42,10 +42,7 @@ def open_updates(
 def paced(updates: Iterable[obsdk.Update], once: bool) -> Iterator[obsdk.Update]:
     schedules: defaultdict[str, Schedule] = defaultdict(Schedule)
     for update in updates:
-        if update.application:
-            yield schedules[update.application].convert(update)
-        else:
-            yield update
+        yield schedules[update.application].convert(update) if update.application else update
         if update.ended:
             schedules.pop(update.application, None)
         if update.caught_up:

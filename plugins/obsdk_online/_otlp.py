@@ -92,7 +92,7 @@ class WindowExporter:
             return not (self._buffer or self._busy)
 
     def close(self) -> None:
-        """Try once more to deliver what is left, and count what remains as dropped."""
+        """Deliver what is left, unless the backend is down, and count what remains as dropped."""
         if self._closed:
             return
         if not self._down:

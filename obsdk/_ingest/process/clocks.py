@@ -48,17 +48,14 @@ def _clock(log: ProcessLog, by_host: bool = False) -> object:
 
 def _bounds(reference: object, rooms: Iterable[tuple[object, object, int]]) -> dict[object, tuple[float, float]]:
     """For each clock, the least and the most that may be added to it."""
-    # slack[a][b] is the most by which a's correction may exceed b's; chains of them add up.
-    slack: dict[object, dict[object, int]] = {}
+    # The most by which one clock's correction may exceed another's; chains of these add up.
+    slack: dict[tuple[object, object], int] = {}
     for a, b, room in rooms:
         if a != b:
-            slack.setdefault(b, {})
-            known = slack.setdefault(a, {})
-            known[b] = min(room, known.get(b, room))
-    edges = [(a, b, room) for a, known in slack.items() for b, room in known.items()]
-    most = _shortest(reference, [(b, a, room) for a, b, room in edges])
-    least = _shortest(reference, edges)
-    return {clock: (-least.get(clock, inf), most.get(clock, inf)) for clock in slack if clock != reference}
+            slack[a, b] = min(room, slack.get((a, b), room))
+    most = _shortest(reference, [(b, a, room) for (a, b), room in slack.items()])
+    least = _shortest(reference, [(a, b, room) for (a, b), room in slack.items()])
+    return {clock: (-least.get(clock, inf), most.get(clock, inf)) for clock in most | least if clock != reference}
 
 
 def _shortest(origin: object, edges: list[tuple[object, object, int]]) -> dict[object, float]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.process.records import LogRecord
@@ -12,6 +12,14 @@ _Bound = tuple[Application, str, LogRecord, LogRecord | None]
 _DEEPEST_NESTING = 16
 
 
+@dataclass(eq=False)
+class _Marked:
+    id: str
+    outer_id: str | None
+    begin: LogRecord
+    end: LogRecord | None = None
+
+
 def add_user_spans(log: ProcessLog) -> None:
     """Each goes under the user's span, or else the framework's, that was open on its thread."""
     if not log._attached or not log.records.has_markers:
@@ -19,14 +27,14 @@ def add_user_spans(log: ProcessLog) -> None:
     by_thread: dict[object, list[_Bound]] = defaultdict(list)
     for bound in sorted(log._bound, key=lambda bound: bound[2].time_ns):
         by_thread[bound[2].thread].append(bound)
-    for number, outer, begin, end in _pairs(log):
+    for span in _pairs(log):
+        begin, end = span.begin, span.end
         app, parent_id = _enclosing(by_thread[begin.thread], begin) or (_current(log, begin), None)
-        span_id = f"user:{log.id}:{number}"
         error = end.exception if end else None
         app.add(
             "span",
-            id=span_id,
-            parent_id=parent_id if outer is None else f"user:{log.id}:{outer}",
+            id=span.id,
+            parent_id=span.outer_id or parent_id,
             kind="user",
             name=begin.message,
             start_ns=begin.time_ns,
@@ -36,33 +44,30 @@ def add_user_spans(log: ProcessLog) -> None:
             stack_trace=error,
             attributes=begin.context or None,
         )
-        log.bind(app, span_id, begin, end)
+        log.bind(app, span.id, begin, end)
 
 
-def _pairs(log: ProcessLog) -> Iterator[tuple[int, int | None, LogRecord, LogRecord | None]]:
-    """Each span's number, the number of the one around it, its begin and its end."""
-    begins: list[tuple[int | None, LogRecord]] = []
-    ends: dict[int, LogRecord] = {}
-    open_spans: dict[object, list[int]] = defaultdict(list)
+def _pairs(log: ProcessLog) -> list[_Marked]:
+    spans: list[_Marked] = []
+    open_spans: dict[object, list[_Marked]] = defaultdict(list)
     strays = 0
-    for record in log.records:
+    for record in (record for record in log.records if record.marker):
         stack = open_spans[record.thread or record.thread_name]
         if record.marker == "begin":
-            begins.append((stack[-1] if stack else None, record))
-            stack.append(len(begins) - 1)
+            spans.append(_Marked(f"user:{log.id}:{len(spans)}", stack[-1].id if stack else None, record))
+            stack.append(spans[-1])
         elif record.marker == "end":
-            # Work can end on another thread than it began on.
-            places = ((each, n) for each in (stack, *open_spans.values()) for n in reversed(each))
-            if found := next(((each, n) for each, n in places if begins[n][1].message == record.message), None):
-                found[0].remove(found[1])
-                ends[found[1]] = record
+            for each in (stack, *open_spans.values()):  # Work can end on another thread than it began on.
+                if span := next((span for span in reversed(each) if span.begin.message == record.message), None):
+                    each.remove(span)
+                    span.end = record
+                    break
             else:
                 strays += 1
     if strays:
         message = f"{strays:,} of the user's spans end without having begun"
         log.add_gap("unpaired_span", message, "log the same text with both markers", strays)
-    for number, (outer, begin) in enumerate(begins):
-        yield number, outer, begin, ends.get(number)
+    return spans
 
 
 def _enclosing(spans: list[_Bound], record: LogRecord) -> tuple[Application, str] | None:
