@@ -133,6 +133,29 @@ def test_protobuf_json_and_the_sdk_agree_on_every_field(trace, tmp_path):
     assert global_api.get_tracer_provider() is provider
 
 
+@pytest.mark.parametrize("protocol", ["http/protobuf", "http/json"])
+def test_figures_of_every_size_arrive_whether_tasks_share_them_or_not(protocol):
+    sizes = sorted({2**bits + step for bits in range(63) for step in (-1, 0)})
+    columns = {
+        "cpu_ns": sizes,
+        "input_rows": [-size for size in sizes],
+        "output_rows": [*sizes[:-1], None],
+        "output_bytes": [size % 3 or None for size in sizes],
+        "spill_rows": [7] * len(sizes),
+        "locality": ["é" * number for number in range(len(sizes))],
+    }
+
+    def fill(app):
+        add_job(app, [[10] * len(sizes)])
+        app.extend_columns("task", {"span_id": [f"task:0.0.{n}" for n in range(len(sizes))], **columns})
+
+    with otlp.receiver() as server:
+        trace_of(fill).export(endpoint=server.url, protocol=protocol)
+    spans = by_id(otlp.spans(call.request for call in server.calls))
+    for name, given in columns.items():
+        assert [spans[f"task:0.0.{n}"].attributes.get(f"obsdk.task.{name}") for n in range(len(sizes))] == given
+
+
 def test_ids_depend_on_the_run_alone(trace, export):
     ids = [{(span.trace, span.id) for span in export(one)[1]} for one in (trace, trace_of(eventful, eventful))]
     assert ids[0] < ids[1] and len(ids[1]) == 2 * len(ids[0])
@@ -283,7 +306,12 @@ def test_a_run_with_no_spans_or_times_and_one_with_a_cycle_are_exported(export):
 
 
 def test_fetching_in_several_goes_changes_no_span(trace, export, monkeypatch):
-    at_once = {span.id: span.raw for span in export(trace)[1]}
+    def whole(spans):
+        for span in spans:
+            span.raw.attributes.sort(key=lambda attribute: attribute.key)
+        return {span.id: span.raw for span in spans}
+
+    at_once = whole(export(trace)[1])
     monkeypatch.setattr("obsdk._output.otlp.spans._FEWEST_FETCHED", 4)
     result, spans = export(trace)
-    assert ({span.id: span.raw for span in spans}, result.accepted) == (at_once, len(at_once))
+    assert (whole(spans), result.accepted) == (at_once, len(at_once))

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.json import Encoder, encode
 
-from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans, each_encoded
+from obsdk._output.otlp.messages import INTERNAL, SAMPLED, SCOPE, VALUE_FIELDS, Message, Spans, each_encoded, key_values
 
 CONTENT_TYPE = "application/json"
 _ENCODER = Encoder()
@@ -19,17 +19,18 @@ _NAME = b'","name":%b,"flags":%d,"kind":%d,' % (b"%b", SAMPLED, INTERNAL)
 
 def spans(block: Spans) -> Iterator[bytes]:
     """Column by column, which takes a tenth of the time that encoding a dict for each span does."""
-    trace_ids, span_ids, parent_ids, names, starts, ends, details = zip(*block.rows, strict=True)
     last = next(reversed([*block.columns]), None)
+    shared = b"".join(encode(each) + b"," for each in _spelled(key_values(block.shared)))
     columns = (
-        each_encoded(partial(_ids, b'{"traceId":"%b'), trace_ids),
-        _ids(b'","spanId":"%b', span_ids),
-        each_encoded(partial(_ids, b'","parentSpanId":"%b'), [id or b"" for id in parent_ids]),
-        _filled(_NAME, names),
-        _filled(b'"startTimeUnixNano":"%b', starts),
-        _filled(b'","endTimeUnixNano":"%b",', ends),
-        [_opening(own, bool(last)) if own else b'"attributes":[' for own in details],
-        *block.attributes(partial(_attributes, last)),
+        each_encoded(partial(_ids, b'{"traceId":"%b'), block.trace_ids),
+        each_encoded(partial(_ids, b'","parentSpanId":"%b'), [id or b"" for id in block.parent_ids]),
+        _ids(b'","spanId":"%b', block.span_ids),
+        _filled(_NAME, block.names),
+        _filled(b'"startTimeUnixNano":"%b', block.starts),
+        _filled(b'","endTimeUnixNano":"%b",', block.ends),
+        [_opening(own, bool(last)) if own else b'"attributes":[' for own in block.details],
+        repeat(shared, len(block)),
+        *(each_encoded(partial(_attributes, last, key), column) for key, column in block.columns.items()),
         repeat(b"]}", len(block)),
     )
     return map(b"".join, zip(*columns, strict=True))
@@ -47,9 +48,14 @@ def metric(message: Message) -> bytes:
 
 
 def request(signal: str, resource: Message, items: Sequence[bytes]) -> bytes:
+    """One line, with its ending."""
     noun = "Spans" if signal == "traces" else "Metrics"
-    scopes = [{"scope": SCOPE, noun.lower(): [Raw(b",".join(items))]}]
-    return encode({f"resource{noun}": [{"resource": _spelled(resource), f"scope{noun}": scopes}]})
+    scopes = [{"scope": SCOPE, noun.lower(): [Raw(b"\n")]}]
+    before, after = encode({f"resource{noun}": [{"resource": _spelled(resource), f"scope{noun}": scopes}]}).split(b"\n")
+    pieces = list(items) or [b""]
+    pieces[0] = before + pieces[0]  # At the ends, so that the megabyte between them is copied once.
+    pieces[-1] += after + b"\n"
+    return b",".join(pieces)
 
 
 def _attributes(last: str | None, key: str, values: Sequence[Any]) -> list[bytes]:

@@ -44,7 +44,7 @@ class OtlpClient:
     def send_spans(self, spans: Iterable[OtlpSpan], *, service: str) -> ExportResult:
         """Deliver spans as those of the named service."""
         rows = [_row(span) for span in spans]
-        result = self._delivery.send("traces", [({"service.name": service}, [Spans(rows)])])
+        result = self._delivery.send("traces", [({"service.name": service}, [Spans.of(rows)])])
         return replace(result, trace_ids=tuple(dict.fromkeys(row[0].hex() for row in rows)))
 
     def send_gauges(self, gauges: Iterable[OtlpGauge], *, service: str) -> ExportResult:

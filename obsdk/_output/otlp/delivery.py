@@ -27,7 +27,7 @@ class JsonLinesFile(Destination):
         self.label, self.encoding, self._descriptor = os.fspath(path), as_json, file.fileno()
 
     def post(self, body: bytes) -> Answer:
-        line = memoryview(body + b"\n")
+        line = memoryview(body)
         try:
             while line:
                 line = line[os.write(self._descriptor, line) :]

@@ -4,9 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from importlib import metadata
-from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from obsdk._output.otlp.records import Value
@@ -17,39 +16,43 @@ Attributes = Mapping[str, Value]
 SCOPE = {"name": "obsdk", "version": next((found.version for found in metadata.distributions(name="obsdk")), "")}
 INTERNAL, SAMPLED, ERROR = 1, 1, 2  # A span's kind, its flags, and a status.
 VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
+_GLIMPSE = 32  # Where so many values differ, the rest are not searched for repeats.
 
 
 @dataclass(frozen=True)
 class Spans:
-    """A block of spans. An object for each attribute of each task would cost more than reading their log."""
+    """A block of spans, as columns. An object for each attribute of each task would cost more than reading the log."""
 
-    rows: Sequence[tuple[bytes, bytes, bytes | None, str, int, int, Message | None]]
-    """The ids of the trace, the span and its parent, then its name, start, end and `details`."""
+    trace_ids: Sequence[bytes]
+    span_ids: Sequence[bytes]
+    parent_ids: Sequence[bytes | None]
+    names: Sequence[str]
+    starts: Sequence[int]
+    ends: Sequence[int]
+    details: Sequence[Message | None]
+    shared: Attributes = field(default_factory=dict)
+    """The attributes that all have alike."""
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Attributes by key. A column holds values of one type and, but for the last, None."""
+    """The others, by key. A column holds values of one type and, but for the last, None."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Any]]) -> "Spans":
+        """From a row for each span, with its fields up to `details`."""
+        columns: list[Any] = [*zip(*rows, strict=True)] or [()] * 7
+        return cls(*columns)
 
     def __len__(self) -> int:
-        return len(self.rows)
-
-    def attributes(self, encode: Callable[[str, Sequence[Any]], Iterable[bytes]]) -> list[Iterable[bytes]]:
-        """Columns of pieces, of which each row is one span's attributes."""
-        pieces: list[Iterable[bytes]] = []
-        shared = b""
-        for key, column in self.columns.items():
-            if column[0] == column[-1] and column.count(column[0]) == len(self):
-                shared += b"".join(each_encoded(partial(encode, key), column[:1]))
-            else:
-                pieces += [repeat(shared, len(self))] * bool(shared) + [each_encoded(partial(encode, key), column)]
-                shared = b""
-        return [*pieces, repeat(shared, len(self))]
+        return len(self.span_ids)
 
 
 def each_encoded(encode: Callable[[Sequence[Any]], Iterable[bytes]], column: Sequence[Any]) -> Iterable[bytes]:
     """With nothing for None. Tasks repeat most values, so each is encoded once."""
-    values = list({*column} - {None})
-    if len(values) == len(column):
+    if len(set(column[:_GLIMPSE])) == _GLIMPSE and None not in column:
         return encode(column)
-    return map(dict(zip(values, encode(values) if values else (), strict=True)).get, column, repeat(b""))
+    values = list(set(column) - {None})
+    encoded = {None: b"", **dict(zip(values, encode(values) if values else (), strict=True))}
+    pieces: tuple[bytes, ...] = itemgetter(*column, None)(encoded)  # Twice as fast as a loop.
+    return pieces[:-1]
 
 
 def details(

@@ -15,7 +15,7 @@ _HEAD = ("trace_id", "span_id", "parent_span_id", "name", "start_time_unix_nano"
 def recorded_spans(line: str | bytes) -> Iterator[tuple[Attributes, list[Spans]]]:
     for group in _unspelled(decode(line))["resource_spans"]:
         resource = {pair["key"]: value for pair in group["resource"]["attributes"] for value in pair["value"].values()}
-        yield resource, [Spans([_row(span) for span in scope["spans"]]) for scope in group["scope_spans"]]
+        yield resource, [Spans.of([_row(span) for span in scope["spans"]]) for scope in group["scope_spans"]]
 
 
 def _row(span: dict[str, Any]) -> Any:

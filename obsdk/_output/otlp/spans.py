@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from obsdk._model.application import Application
 from obsdk._model.tables import TASK
+from obsdk._model.timeline import Array
 from obsdk._output.otlp import as_protobuf
 from obsdk._output.otlp.annotations import Annotations
 from obsdk._output.otlp.layout import Layout, Part, Room, lay_out
-from obsdk._output.otlp.messages import Attributes, Message, Spans, details, event, link, stable_id, stable_ids
+from obsdk._output.otlp.messages import Attributes, Message, Spans, details, event, known, link, stable_id, stable_ids
 from obsdk._output.otlp.traceparent import Parent
 from obsdk._output.timing import drawable_spans
 from obsdk._text import shorten
@@ -21,7 +23,7 @@ FORWARD_LINKS = 100
 _IDS = """select unnest(from_json(?, '["VARCHAR"]'))"""
 _FEWEST_FETCHED, _MOST_FETCHES = 80_000, 10  # A fetch holds a kilobyte a span, and each one scans the tables.
 _SPANS_AT_ONCE = 2048
-_COUNT_BYTES = 8  # A span is measured before its count of omitted tasks is known.
+_COUNT_BYTES = 11  # A span is measured without its heading, and before its count of omitted tasks is known.
 _COLUMNS = {
     "obsdk.kind": "s.kind",
     "obsdk.key": "s.key",
@@ -118,7 +120,7 @@ class ApplicationSpans:
     def _spans(self, ids: Iterable[str] | None) -> Iterator[Spans]:
         annotated = self._notes.attributes.keys() | self._notes.events.keys() | self._links.keys()
         for table in self._blocks(ids):
-            block, parents, labels, starts, ends, own, *columns = table
+            block, parents, labels, starts, ends, own = (array.tolist() for array in table[:6])
             if self.layout.parts is None:
                 trace_ids = [self._trace_id(self._main)] * len(block)
                 parent_ids = {parent: self._parent_id(self._main, parent) for parent in set(parents)}
@@ -128,16 +130,19 @@ class ApplicationSpans:
                 trace_ids = list(map(self._trace_id, parts))
                 family = zip(parts, block, parents, strict=True)
                 above = [self._parent_id(part, None if id == part.top else parent) for part, id, parent in family]
+            cells = {key: _briefly(array) for key, array in zip(_COLUMNS, table[6:], strict=True)}
+            shared = known({key: values[0] for key, values in cells.items() if len(values) == 1})
+            columns = {key: values for key, values in cells.items() if len(values) > 1} | {"obsdk.id": block}
             rest: list[Message | None] = [None] * len(block)
             for row in [row for row, id in enumerate(block) if own[row] or id in annotated]:
-                rest[row] = self._details([column[row] for column in table])
+                taken = [*shared, *(key for key, values in columns.items() if values[row] is not None)]
+                rest[row] = self._details(block[row], ends[row], own[row] or {}, taken)
                 labels[row] = self._notes.marked(block[row], labels[row])
-            attributes = dict(zip(_COLUMNS, columns, strict=True)) | {"obsdk.id": block}
-            rows = zip(trace_ids, stable_ids(self._identity, block), above, labels, starts, ends, rest, strict=True)
-            yield Spans(list(rows), attributes)
+            span_ids = stable_ids(self._identity, block)
+            yield Spans(trace_ids, span_ids, above, labels, starts, ends, rest, shared, columns)
 
-    def _blocks(self, ids: Iterable[str] | None) -> Iterator[list[list[Any]]]:
-        """Spans as lists of columns. DuckDB gives arrays three times as fast as rows, but only a whole result's."""
+    def _blocks(self, ids: Iterable[str] | None) -> Iterator[list[Array]]:
+        """Spans as columns. DuckDB gives arrays three times as fast as rows, but only a whole result's."""
         selected = [f'{self._cut_in_sql(name, expression)} as "{name}"' for name, expression in _COLUMNS.items()]
         query = f"""
             select s.id, s.parent, s.label, s.begin_ns, s.finish_ns,
@@ -157,14 +162,14 @@ class ApplicationSpans:
         for first in range(0, count, step):
             arrays = self._app._store.read(query, [first, first + step, *chosen]).fetchnumpy()
             for start in range(0, len(arrays["id"]), _SPANS_AT_ONCE):
-                yield [array[start : start + _SPANS_AT_ONCE].tolist() for array in arrays.values()]
+                yield [array[start : start + _SPANS_AT_ONCE] for array in arrays.values()]
 
     def _cut_in_sql(self, name: str, expression: str) -> str:
         is_free_text = name in ("obsdk.key", "obsdk.process", "host.name", "thread.name")
         return f"left({expression}, {self._value_length})" if is_free_text else expression
 
-    def _details(self, row: list[Any]) -> Message:
-        notes, id, end_ns, facts = self._notes, row[0], row[4], row[5] or {}
+    def _details(self, id: str, end_ns: int, facts: dict[str, Any], taken: Iterable[str]) -> Message:
+        notes = self._notes
         own = msgspec.json.decode(facts.get("attributes") or "{}")
         attributes = (notes.values(own) if isinstance(own, dict) else {}) | notes.attributes.get(id, {})
         if "obsdk.tasks.count" in attributes:
@@ -178,9 +183,8 @@ class ApplicationSpans:
             events += [event("exception", end_ns, exception | cause)] if exception else []
         elif reason:
             attributes["obsdk.reason"] = shorten(reason, self._value_length)
-        for key, value in (("obsdk.id", id), *zip(_COLUMNS, row[6:], strict=True)):
-            if value is not None:  # No key may be sent twice.
-                attributes.pop(key, None)
+        for key in taken:  # No key may be sent twice.
+            attributes.pop(key, None)
         return details(attributes, error, self._links.get(id, ()), events)
 
     def _stand_ins(self) -> Spans:
@@ -197,7 +201,7 @@ class ApplicationSpans:
             facts = {"obsdk.kind": "continuation", "obsdk.part": part.number + 1}
             own = details(facts, links=[self._link_to(id, "continues")])
             rows.append((self._trace_id(part), self._stand_in_id(part, id), parent, *originals[id], own))
-        return Spans(rows)
+        return Spans.of(rows)
 
     def _previews(self) -> Spans:
         """A bar for each of the slowest micro-batches, linked to its trace. A stream's own has nothing else."""
@@ -212,7 +216,7 @@ class ApplicationSpans:
             ids = self._trace_id(self._main), self._stand_in_id(self._main, id), self._span_id(self._app.ROOT)
             own = details({"obsdk.kind": "preview"}, links=[self._link_to(id, "child")])
             rows.append((*ids, self._notes.marked(id, label), begin, finish, own))
-        return Spans(rows)
+        return Spans.of(rows)
 
     def _parent_id(self, part: Part, parent: str | None) -> bytes | None:
         if parent is None:
@@ -235,6 +239,17 @@ class ApplicationSpans:
 
     def _stand_in_id(self, part: Part, id: str) -> bytes:
         return self._span_id(f"{id}\0{part.top}\0{part.number}")
+
+
+def _briefly(array: Array) -> list[Any]:
+    """Its values, with None for NULL; only one where all are the same."""
+    values, absent = np.ma.getdata(array), np.ma.getmask(array)
+    if absent.all():
+        return [None]
+    if not absent.any() and values[0] == values[-1] and (values == values[0]).all():
+        values = values[:1]
+    listed: list[Any] = (array if absent.any() else values).tolist()
+    return listed
 
 
 def _listed(ids: Iterable[str]) -> str:
