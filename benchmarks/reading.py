@@ -1,6 +1,7 @@
 """Text logs and captures: CPU and memory as they grow, and speed beside an earlier release's `obsdk`."""
 
 import argparse
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from online import second_of_records, write_log
 from support.storm_workers import write_worker
 
 MB = 1 << 20
+_TASK = re.compile(r"(Starting|Finished) (task .*?\))")
 _CHATTER = (
     "INFO BlockManagerInfo: Added broadcast_{n}_piece0 in memory on node-{host}:40123 (size: 31.4 KiB, free: 2.1 GiB)",
     "INFO MemoryStore: Block rdd_{n}_7 stored as values in memory (estimated size 412.9 KiB, free 1803.2 MiB)",
@@ -40,13 +42,19 @@ def driver_messages(lines_a_task: int) -> Iterator[str]:
         yield f"INFO DAGScheduler: Job {job} finished: count at Orders.scala:9, took 20.2 s"
 
 
-def write_text(path: Path, megabytes: int, lines_a_task: int = 200) -> None:
-    with path.open("w") as file:
+def write_text(directory: Path, megabytes: int, lines_a_task: int = 200) -> None:
+    """A driver's log and its executor's."""
+    directory.mkdir()
+    with (directory / "driver.log").open("w") as driver, (directory / "executor.log").open("w") as executor:
         size = 0
         for number, message in enumerate(driver_messages(lines_a_task)):
             if number % 1000 == 0:
                 stamp = time.strftime("%y/%m/%d %H:%M:%S", time.gmtime(1_800_000_000 + number // 1000))
-            if (size := size + file.write(f"{stamp} {message}\n")) > megabytes * MB:
+            size += driver.write(f"{stamp} {message}\n")
+            if message.startswith("INFO TaskSetManager") and (task := _TASK.search(message)):
+                said = "Running {}" if task[1] == "Starting" else "Finished {}. 1371 bytes result sent to driver"
+                size += executor.write(f"{stamp} INFO Executor: {said.format(task[2])}\n")
+            if size > megabytes * MB:
                 return
 
 
@@ -96,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", nargs="?", help="an earlier `obsdk`; b5b2e6c takes ten times the text in memory")
     parser.add_argument("--text-mb", type=int, default=200, help="2048 for the target on memory; 0 to skip")
-    parser.add_argument("--lines-a-task", type=int, default=200, help="other lines of text for each task")
+    parser.add_argument("--lines-a-task", type=int, default=200, help="other lines for each task; real logs have 14")
     parser.add_argument("--traces-mb", type=int, default=100, help="1024 for the target on memory; 0 to skip")
     parser.add_argument("--records", type=int, default=200_000, help="in the capture; 0 to skip")
     options = parser.parse_args()

@@ -229,6 +229,23 @@ def test_odd_bytes_change_nothing(old, new, write):
     assert work(write(SPARK.replace(old, new), "odd")) == work(write(SPARK))
 
 
+def test_an_executor_tells_of_the_tasks_that_the_drivers_log_lacks(write):
+    more = """\
+26/03/04 12:00:04 INFO Executor: Running task 5.2 in stage 1.0 (TID 123456789012)
+26/03/04 12:00:04 INFO Executor: Running task 6.0 in stage 1.0 (TID 8)
+26/03/04 12:00:05 INFO Executor: Finished task 5.2 in stage 1.0 (TID 123456789012). 9 bytes result sent to driver
+"""
+    [app] = obsdk.load(write(SPARK), write(EXECUTOR + more, "executor.log")).applications
+    assert app.sql(
+        """select key, parent_id, partition, attempt, process_id, (end_ns - start_ns) // 1000000, status
+           from span join task on id = span_id where key <> '1' order by key"""
+    ) == [
+        ("0", "stage:0.0", 0, 0, "executor:1", 2345, "succeeded"),
+        ("123456789012", "stage:1.0", 5, 2, "executor:1", 1000, "succeeded"),
+        ("8", "stage:1.0", 6, 0, "executor:1", None, None),
+    ]
+
+
 def test_yarn_logs_are_split_by_container(write):
     sections = (
         f"Container: container_e1_1772625600000_0001_01_00000{n} on host{n}_8041\n{'=' * 30}\nLogType:stderr\n"

@@ -1,7 +1,9 @@
 """Task attempts as an executor logs them, on their own threads."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from struct import Struct
 
 import obsdk
 from obsdk_spark.read.events.schema import MS, EndReason, TaskEnd, TaskInfo, TaskStart
@@ -28,9 +30,14 @@ class Attempt:
     reason: str | None = None
     """Spark's name for how it ended."""
 
+    @property
+    def times_ms(self) -> list[int]:
+        """Its start and end, with 0 for one that was not logged."""
+        return [record.time_ns // MS if record else 0 for record in (self.start, self.end)]
+
     def as_event(self, executor: str) -> TaskStart | TaskEnd:
         """For an attempt of which only its executor tells."""
-        start, end = (record.time_ns // MS if record else 0 for record in (self.start, self.end))
+        start, end = self.times_ms
         reason = EndReason(self.reason) if self.reason else None
         if reason and self.end and (trace := self.end.exception):
             reason.class_name, reason.full_stack_trace = trace.partition(":")[0], trace
@@ -48,6 +55,24 @@ class Attempts(dict[int, Attempt]):
         else:
             attempt.end, attempt.reason = record, rule
         return attempt
+
+
+class Successes:
+    """Attempts that succeeded on no known thread, as bare numbers: executors' text can tell of millions."""
+
+    _NAMED = ("id", "index", "attempt", "stage", "stage_attempt")
+    _ROW = Struct("<q4i2q")
+
+    def __init__(self) -> None:
+        self._rows = bytearray()
+
+    def add(self, attempt: Attempt) -> None:
+        self._rows += self._ROW.pack(*map(int, attempt.named.group(*self._NAMED)), *attempt.times_ms)
+
+    def as_events(self, executor: str) -> Iterator[TaskEnd]:
+        for id, index, attempt, stage, stage_attempt, start, end in self._ROW.iter_unpack(self._rows):
+            info = TaskInfo(id, start, executor, index, attempt, finish_time=end)
+            yield TaskEnd(stage, info, EndReason("Success"), stage_attempt)
 
 
 def task_start(named: re.Match[str], executor: str, time_ms: int) -> TaskStart:

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from pyroaring import BitMap64
+
 import obsdk
 from obsdk_spark.read.events import schema
 from obsdk_spark.read.events.schema import MS, EndReason, JobStart, StageInfo, TaskStart
@@ -108,7 +110,7 @@ class DriverLog:
 
     def __init__(self) -> None:
         self.name: str | None = None
-        self.tasks: set[int] = set()
+        self.tasks = BitMap64()
         self.only_waited = False
         """Whether the only sign of work is the warning that it has no executors."""
         self._events: list[schema.Event] = []
@@ -135,7 +137,7 @@ class DriverLog:
 
     def forget(self) -> None:
         """Let go of the tasks that have ended."""
-        self.tasks = set(self._running)
+        self.tasks = BitMap64(self._running)
 
     def _on_version(self, match: re.Match[str]) -> None:
         self._events.append(schema.LogStart(match[1]))

@@ -3,16 +3,17 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from pyroaring import BitMap64
 
 import obsdk
 from obsdk_spark.read.events.failures import condensed
 from obsdk_spark.read.events.run import Run
-from obsdk_spark.read.events.schema import MS, ApplicationStart
+from obsdk_spark.read.events.schema import MS, ApplicationStart, TaskEnd, TaskStart
 from obsdk_spark.read.events.watched import WatchedRun
-from obsdk_spark.read.logs.attempts import ATTEMPT_RULES, EXECUTOR_RULES, Attempts
+from obsdk_spark.read.logs.attempts import ATTEMPT_RULES, EXECUTOR_RULES, Attempts, Successes
 from obsdk_spark.read.logs.driver_log import DRIVER_RULES, DriverLog, Line
 from obsdk_spark.read.logs.uncaught import Uncaught, fail
 
@@ -43,10 +44,11 @@ class _Part:
         self.driver, self.uncaught, self.attempts = DriverLog(), Uncaught(), Attempts()
         self.seen: set[str] = set()
         self.members = [self]
-        self.ran: set[int] = set()
+        self.ran = BitMap64()
         """The tasks that it and its members ran."""
         self.start_ns = self.end_ns = self.last_ns = self.records = 0
         self._lines: list[Line] = []
+        self._successes = Successes()
         self._executor = log.id
         in_containers = [f"application_{id}" for id in _CONTAINER.findall(log.source)]
         self._ids = Counter(_APPLICATION_ID.findall(log.source)[-1:] + in_containers[-1:])
@@ -71,7 +73,9 @@ class _Part:
             self.seen.add(name)
             if name in ATTEMPT_RULES:
                 self.attempts.take(self.log, name, match, record)
-                self.ran.add(int(match["id"]))
+                self.ran.add(task := int(match["id"]))
+                if name == "Success" and not record.thread:
+                    self._successes.add(self.attempts.pop(task))
             elif name == "executor_id":
                 self._executor = match[1]
             else:
@@ -83,6 +87,10 @@ class _Part:
         else:
             return
         self.start_ns, self.end_ns = self.start_ns or record.time_ns, record.time_ns
+
+    def attempt_events(self) -> Iterator[TaskStart | TaskEnd]:
+        yield from self._successes.as_events(self.executor)
+        yield from (each.as_event(self.executor) for each in self.attempts.values())
 
     def _is_announcing_a_job(self) -> bool:
         return any(name == "job" for name, _, _ in self._lines[-_LINES_OF_A_JOB:])
@@ -96,11 +104,11 @@ class _Part:
             self.flush(None if "stopped" in self.seen else settled)
             self.run.flush()
             self.driver.forget()
-        elif self.attempts and not has_driver:  # A driver's log tells of the same tasks, and more exactly.
-            told = [each.as_event(self._executor) for each in self.attempts.values()]
+        elif not has_driver and (told := list(self.attempt_events())):  # A driver tells of the same, more exactly.
             self.run.take([ApplicationStart(0, None, self.application or "executors"), *told])
             self.run.flush()
         self.attempts = Attempts({id: each for id, each in self.attempts.items() if not (has_driver or each.end)})
+        self._successes = Successes()
         self.ran.clear()
 
     def flush(self, count: int | None = None) -> None:
@@ -110,9 +118,6 @@ class _Part:
         # With no start time, it merges with any event log of this id, whose start would never match to the millisecond.
         id = next(filter(None, (part.application for part in self.members)), None)
         self.run.take([ApplicationStart(0, self.driver.name, id), *events])
-        for task, attempt in list(self.attempts.items()):  # All that these add to the driver's lines is a thread.
-            if task in self.driver.tasks and attempt.end and not attempt.end.thread:
-                del self.attempts[task]
 
 
 class Texts(obsdk.LogReader):
@@ -164,7 +169,7 @@ class Texts(obsdk.LogReader):
             if head := _head_of(part, heads):
                 head.members.append(part)
                 head.ran |= part.ran
-            elif part.attempts:
+            elif part.ran:
                 heads.append(part)
         for head in heads:
             _read(head, self._better)
@@ -185,7 +190,7 @@ def _read(head: _Part, better: Iterable[bytes]) -> None:
     head.flush()
     driver = head.driver
     for part in head.members:
-        head.run.take(each.as_event(part.executor) for id, each in part.attempts.items() if id not in driver.tasks)
+        head.run.take(each for each in part.attempt_events() if each.task_info.task_id not in driver.tasks)
     app = head.run.finish()
     app.start_ns = head.start_ns // MS * MS if driver.name is not None else None
     if head.is_driver:
