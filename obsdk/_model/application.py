@@ -118,6 +118,10 @@ class Application:
         """Add many rows, fast. Their secrets are hidden once loading, or analysis, has ended."""
         self._store.extend(table, columns, rows)
 
+    def extend_columns(self, table: str, columns: Mapping[str, Sequence[object]]) -> None:
+        """Like `extend`, with a list for each column, which is faster still."""
+        self._store.extend_columns(table, columns)
+
     def create(self, table: Table, rows: Callable[[], Iterable[Sequence[object]]] | None = None) -> None:
         """Make a table of the caller's own, which can then be filled and queried like the others.
 

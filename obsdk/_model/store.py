@@ -123,6 +123,8 @@ class Store:
             self.extend_columns(table, dict(zip(names, zip(*batch, strict=True), strict=True)))
 
     def extend_columns(self, table: str, values: Mapping[str, Sequence[object]]) -> None:
+        if not any(values.values()):
+            return
         if table == "span":
             self._count_tasks(values.get("kind", ()).count("task"))
         pending = self._pending.setdefault(table, [])
@@ -260,7 +262,9 @@ class Store:
         counted = f"select {key} from {name} group by all having count(*) > 1"
         if table.key and (hashes := [hash for (hash,) in self._cursor.execute(counted).fetchall()]):
             merged = ", ".join(quote(c.name) if c.name in table.key else _merged(c) for c in table.columns)
-            repeated = f"""from {name} where {key} in (select unnest(from_json('{hashes}', '["UBIGINT"]')))"""
+            listed = f"""select unnest(from_json('{hashes}', '["UBIGINT"]'))"""
+            # By rowid, DuckDB reads the other columns of those rows alone.
+            repeated = f"from {name} where rowid in (select rowid from {name} where {key} in ({listed}))"
             self._cursor.execute(
                 f"create temp table merged as select {merged} {repeated} "
                 f"group by {', '.join(map(quote, table.key))} order by min(rowid); "

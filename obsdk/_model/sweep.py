@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _TEXTS = ("id", "name", "error", "checked", "cannot_see", "notes")
 _TEXT_TYPES = ("VARCHAR", "JSON", "VARCHAR[]")
 # JSON escapes some characters of a credential, so the pattern cannot be trusted to find it there.
-_SUSPECT = r"regexp_matches(lower({}), $1 || '|\\')"
+_SUSPECT = r"regexp_matches({}, $1 || '|\\', 'i')"
 _CHANGES = Table("hidden_text", "", (Column("was", "VARCHAR", ""), Column("becomes", "VARCHAR", "")))
 
 

@@ -28,11 +28,12 @@ def write(app: obsdk.Application, runs: Sequence[int], waits: list[Wait]) -> Non
         if end > start
     )
     for pieces in np.array_split(np.asarray(runs, int).reshape(-1, 3)[::-1], len(runs) // _AT_ONCE + 1):
-        app.extend("critical_path", _COLUMNS, _split(app.timeline.tasks, *pieces.T))
+        columns = (column.tolist() for column in _split(app.timeline.tasks, *pieces.T))
+        app.extend_columns("critical_path", dict(zip(_COLUMNS, columns, strict=True)))
     app.extend("critical_path", _COLUMNS, rows)
 
 
-def _split(tasks: obsdk.Tasks, start: obsdk.Array, end: obsdk.Array, task: obsdk.Array) -> Iterator[tuple[object, ...]]:
+def _split(tasks: obsdk.Tasks, start: obsdk.Array, end: obsdk.Array, task: obsdk.Array) -> list[obsdk.Array]:
     """What lies outside a task's body and its serialisation is scheduling. One that is partly on the path is scaled.
 
     Time in the body that neither the CPU, GC nor the shuffle explains is unknown: I/O, a Python worker or a lock.
@@ -47,8 +48,7 @@ def _split(tasks: obsdk.Tasks, start: obsdk.Array, end: obsdk.Array, task: obsdk
     bounds = (start + np.minimum([0 * length, *known, length * ~failed, length], length)).T
     piece, part = np.nonzero(bounds[:, 1:] > bounds[:, :-1])
     stages = np.array([span.id for span in tasks.parents], object)[tasks.parent[task[piece]]]
-    times = memoryview(bounds[piece, part]), memoryview(bounds[piece, part + 1])
-    return zip(*times, np.array(_PARTS, object)[part], tasks.id[task[piece]], stages, strict=True)
+    return [bounds[piece, part], bounds[piece, part + 1], np.array(_PARTS, object)[part], tasks.id[task[piece]], stages]
 
 
 def _with_trigger_waits(app: obsdk.Application, waits: list[Wait]) -> Iterator[Wait]:

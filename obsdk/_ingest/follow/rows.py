@@ -72,6 +72,9 @@ class Rows:
         for row in rows:
             self.add(table, dict(zip(names, row, strict=True)))
 
+    def extend_columns(self, table: str, values: Mapping[str, Sequence[object]]) -> None:
+        self.extend(table, list(values), zip(*values.values(), strict=True))
+
     def create(self, table: object, rows: object = None) -> None:
         """No other table is kept."""
 
