@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from obsdk_profile.read.jfr.bulk import Varints
 from obsdk_profile.read.jfr.types import Types, length, varint, varints
 
+Event = dict[str, Any]
+
 MAGIC = b"FLR\0"
 HEADER = struct.Struct(">4sHHqqqqqqqB2xB")
 DAMAGE = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, StopIteration, struct.error)
 """What decoding arbitrary bytes can raise."""
 
 _METADATA, _CHECKPOINT = 0, 1
-_MANY = 50
+_LATEST_NS = 2**62
 _STACK = "jdk.types.StackTrace"
 
 
@@ -50,7 +52,7 @@ class Chunk:
         self.header = Header._make(HEADER.unpack_from(data))
         if not self.header.flags & 1:
             raise ValueError("its integers are not compressed, which no released JVM writes")
-        if not 0 <= self.header.start_ns <= self.header.start_ns + self.header.duration_ns < 2**62:
+        if not 0 <= self.header.start_ns <= self.header.start_ns + self.header.duration_ns < _LATEST_NS:
             raise ValueError("its times are impossible")
         self._data = data
         self.types = self._read_types(known_types)
@@ -61,11 +63,11 @@ class Chunk:
         for start in self._positions[_CHECKPOINT]:
             self._read_checkpoint(*self._extent(start))
 
-    def times_ns(self, ticks: Sequence[int]) -> list[int]:
-        elapsed = (np.array(ticks, np.uint64).astype(np.int64) - self.header.start_ticks) * self._tick_ns
-        if not 0 <= self.header.start_ns + elapsed.min() <= self.header.start_ns + elapsed.max() < 2**62:
+    def time_ns(self, event: Event) -> int:
+        time_ns = self.header.start_ns + self.span_ns((event["startTime"] - self.header.start_ticks) % 2**64)
+        if not 0 <= time_ns < _LATEST_NS:
             raise ValueError("its times are impossible")
-        return list((elapsed.astype(np.int64) + self.header.start_ns).tolist())
+        return time_ns
 
     def span_ns(self, ticks: int) -> int:
         return int((ticks - (ticks >> 63 << 64)) * self._tick_ns)  # A varint is unsigned, and a duration is not.
@@ -73,38 +75,13 @@ class Chunk:
     def has(self, event_type: str) -> bool:
         return self.types.ids.get(event_type) in self._positions
 
-    def events(self, event_type: str, *, timed: bool = False) -> Iterator[dict[str, Any]]:
-        if (columns := self.columns(event_type)) and timed:
-            columns["time_ns"] = self.times_ns(columns["startTime"])
-        return (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-
-    def columns(self, event_type: str) -> dict[str, Sequence[Any]]:
-        """Each field's values in all the events of a type; empty if there is no such event."""
-        if not self.has(event_type):
-            return {}
-        type_id = self.types.ids[event_type]
-        flat = self.types.is_flat(type_id)
-        columns = self._flat_columns(type_id) if flat else zip(*self._nested_events(type_id), strict=True)
-        return dict(zip(self.types.field_names(event_type), columns, strict=True))
-
-    def _flat_columns(self, type_id: int) -> list[Sequence[Any]]:
-        starts = np.array(self._positions[type_id])
-        sizes, positions = self._varints.at(starts)
-        columns = []
-        for _ in range(1 + len(self.types.fields[type_id])):
-            values, positions = self._varints.at(positions)
-            columns.append(values.tolist())
-        if (positions > starts + sizes.astype(np.intp)).any():
-            raise ValueError(f"a {self.types.names[type_id]} event is longer than it says")
-        return columns[1:]
-
-    def _nested_events(self, type_id: int) -> Iterator[Sequence[Any]]:
-        decode = self.types.decoder(type_id)
-        for pos, end in map(self._extent, self._positions[type_id]):
-            values, pos = decode(self._data, pos)
+    def events(self, event_type: str) -> Iterator[Event]:
+        type_id = self.types.ids.get(event_type, -1)
+        for pos, end in map(self._extent, self._positions.get(type_id, ())):
+            event, pos = self.types.decoder(type_id)(self._data, pos)
             if pos > end:
-                raise ValueError(f"a {self.types.names[type_id]} event is longer than it says")
-            yield values
+                raise ValueError(f"a {event_type} event is longer than it says")
+            yield event
 
     def _extent(self, start: int) -> tuple[int, int]:
         """Where an event's fields start and end."""
@@ -113,14 +90,6 @@ class Chunk:
 
     def pool(self, type_name: str) -> dict[int, Any]:
         return self._pools[self.types.ids.get(type_name, -1)]
-
-    def constants(self, type_name: str, field_name: str) -> dict[int, Any]:
-        """One field of each struct in a pool, by key; empty if there is no such field."""
-        names = self.types.field_names(type_name)
-        if field_name not in names:
-            return {}
-        index = names.index(field_name)
-        return {key: values[index] for key, values in self.pool(type_name).items()}
 
     def text(self, value: str | int | None) -> str:
         found = self.pool("java.lang.String").get(value) if isinstance(value, int) else value
@@ -145,8 +114,6 @@ class Chunk:
             pool = self._pools[type_id]
             if self.types.names[type_id] == _STACK:
                 pos = self._read_stacks(pool, count, pos, end)
-            elif count > _MANY and self.types.is_flat(type_id):
-                pos = self._read_flat(pool, count, 1 + len(self.types.fields[type_id]), pos, end)
             else:
                 decode = self.types.decoder(type_id)
                 for _ in range(count):
@@ -156,16 +123,11 @@ class Chunk:
         if pos > end:
             raise ValueError("a constant pool is longer than it says")
 
-    def _read_flat(self, pool: dict[int, Any], count: int, width: int, pos: int, end: int) -> int:
-        starts = self._varints.starts(pos, min(end, pos + 9 * count * width))
-        for key, *fields in self._varints.at(starts[: count * width])[0].reshape(count, width).tolist():
-            pool.setdefault(key, fields)
-        return int(starts[count * width])
-
     def _read_stacks(self, pool: dict[int, RawStack], count: int, pos: int, end: int) -> int:
         """Stacks are most of a recording and are nothing but varints, so they are decoded all at once."""
-        frame = self.types.fields[self.types.fields[self.types.ids[_STACK]][-1].type_id]
-        if self.types.field_names(_STACK) != ["truncated", "frames"] or not all(map(self.types.is_varint, frame)):
+        stack = self.types.fields[self.types.ids[_STACK]]
+        frame = self.types.fields[stack[-1].type_id]
+        if [field.name for field in stack] != ["truncated", "frames"] or not all(map(self.types.is_varint, frame)):
             raise ValueError("its stack traces have an unknown layout")
         names, width = [f.name for f in frame], len(frame)
         starts, data = self._varints.starts(pos, end), self._data

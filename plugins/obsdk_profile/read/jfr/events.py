@@ -3,21 +3,20 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from itertools import groupby, repeat
-from typing import Any
+from itertools import chain, groupby
+from operator import itemgetter
 
 from obsdk_profile._frames import is_waiting, may_block
-from obsdk_profile.read.jfr.chunk import Chunk
+from obsdk_profile.read.jfr.chunk import Chunk, Event
 from obsdk_profile.read.jfr.names import Names
 from obsdk_profile.read.recording import Gauge, Kind, Recording, Sample
-
-Columns = dict[str, Sequence[Any]]
 
 _UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
 _ASYNC_CPU_EVENTS = ("", "cpu", "cpu-clock", "itimer", "ctimer")
 _ASYNC_CPU_INTERVAL, _ASYNC_WALL_INTERVAL = 10_000_000, 50_000_000
+_ALLOCATIONS = {"jdk.ObjectAllocationInNewTLAB": "tlabSize", "jdk.ObjectAllocationOutsideTLAB": "allocationSize"}
 _BLOCKED_NS = 2_000_000_000
 _LOCKS = re.compile("ReentrantLock|ReentrantReadWriteLock|StampedLock|Semaphore")
 
@@ -28,7 +27,7 @@ class ChunkEvents:
         self._chunk, self._names, self._settings, self._allocators = chunk, Names(chunk), settings, allocators
         self._gaps: Counter[tuple[str, str]] = Counter()
         self._changes: dict[tuple[str, str], list[tuple[int, str]]] = {}
-        for event in sorted(chunk.events("jdk.ActiveSetting"), key=lambda e: e["startTime"]):
+        for event in sorted(chunk.events("jdk.ActiveSetting"), key=itemgetter("startTime")):
             key = (chunk.types.names.get(event["id"], ""), chunk.text(event["name"]))
             settings[key] = chunk.text(event["value"])
             self._changes.setdefault(key, []).append((event["startTime"], settings[key]))
@@ -55,14 +54,22 @@ class ChunkEvents:
 
     def _jdk_samples(self) -> Iterator[Sample]:
         chunk = self._chunk
-        if events := chunk.columns("jdk.CPUTimeSample"):  # the same work as the two samplers below, measured better
-            yield from self._build("cpu", events, map(chunk.span_ns, events["samplingPeriod"]))
+        if chunk.has("jdk.CPUTimeSample"):  # the same work as the two samplers below, measured better
+            for event in chunk.events("jdk.CPUTimeSample"):
+                yield self._sample("cpu", event, chunk.span_ns(event["samplingPeriod"]))
             return
-        if events := chunk.columns("jdk.ExecutionSample"):
-            yield from self._build("cpu", events, self._periods("jdk.ExecutionSample", events["startTime"]))
-        if events := chunk.columns("jdk.NativeMethodSample"):
-            idle = map(cache(lambda key: is_waiting(self._names.stack(key).frames)), events["stackTrace"])
-            yield from self._build("native", events, self._periods("jdk.NativeMethodSample", events["startTime"]), idle)
+        for event, period in self._with_periods("jdk.ExecutionSample"):
+            yield self._sample("cpu", event, period)
+        waits = cache(lambda key: is_waiting(self._names.stack(key).frames))
+        for event, period in self._with_periods("jdk.NativeMethodSample"):
+            yield self._sample("native", event, period, waits(event["stackTrace"]))
+
+    def _with_periods(self, event_type: str) -> Iterator[tuple[Event, int | None]]:
+        """Each event with the sampling period then in force; unknown if the recording left its settings out."""
+        key = (event_type, "period")
+        changes = self._changes.get(key) or [(0, self._settings.get(key, ""))]
+        moments, periods = [at for at, _ in changes[1:]], [_duration_ns(value) for _, value in changes]
+        return ((event, periods[bisect_right(moments, event["startTime"])]) for event in self._chunk.events(event_type))
 
     def _async_samples(self) -> Iterator[Sample]:
         chunk = self._chunk
@@ -70,92 +77,75 @@ class ChunkEvents:
         interval = int(self._settings.get(("jdk.ExecutionSample", "interval")) or 0)
         cpu = (interval or _ASYNC_CPU_INTERVAL) if name in _ASYNC_CPU_EVENTS else None
         wall = int(self._settings.get(("jdk.ExecutionSample", "wall")) or 0) or interval or _ASYNC_WALL_INTERVAL
-        states = {key: chunk.text(value[0]) for key, value in chunk.pool("jdk.types.ThreadState").items()}
+        states = {key: chunk.text(state["name"]) for key, state in chunk.pool("jdk.types.ThreadState").items()}
         # Since 3.0 a CPU sample has the default state, which tells it from a wall-clock sample of the same type.
         stateful = "STATE_DEFAULT" in states.values()
-        for events in filter(None, map(chunk.columns, ("jdk.ExecutionSample", "profiler.WallClockSample"))):
-            samples = self._build("cpu", events, repeat(cpu), details=repeat(None if cpu else name))
-            counts = events.get("samples", repeat(1))
-            for sample, state, count in zip(samples, map(states.get, events["state"]), counts, strict=False):
-                if "samples" in events or name == "wall" or (stateful and state != "STATE_DEFAULT"):
-                    count &= 0xFFFFFFFF
-                    idle = state == "STATE_SLEEPING"
-                    yield Sample("wall", sample.stack, count, _weight(wall * count), idle, *sample[5:8])
-                else:
-                    yield sample
+        for event in chain(chunk.events("jdk.ExecutionSample"), chunk.events("profiler.WallClockSample")):
+            state, count = states.get(event["state"]), event.get("samples", 1) & 0xFFFFFFFF
+            if "samples" in event or name == "wall" or (stateful and state != "STATE_DEFAULT"):
+                yield self._sample("wall", event, wall * count, state == "STATE_SLEEPING", count=count)
+            else:
+                yield self._sample("cpu", event, cpu, detail=None if cpu else name)
 
     def _allocations(self) -> Iterator[Sample]:
-        weights = {"jdk.ObjectAllocationInNewTLAB": "tlabSize", "jdk.ObjectAllocationOutsideTLAB": "allocationSize"}
-        if not self._chunk.has("jdk.ObjectAllocationInNewTLAB") and self._chunk.has("jdk.ObjectAllocationSample"):
-            weights = {"jdk.ObjectAllocationSample": "weight"}  # drawn from the other two, so never added to them
-        for event_type, weight in weights.items():
-            if events := self._chunk.columns(event_type):
-                classes = map(self._names.of_class, events["objectClass"])
-                sizes = self._since_the_start(events) if weight == "weight" else events[weight]
-                yield from self._build("alloc", events, sizes, details=classes)
+        chunk = self._chunk
+        # The samples are drawn from the other two events, so they are never added to them.
+        if chunk.has("jdk.ObjectAllocationSample") and not chunk.has("jdk.ObjectAllocationInNewTLAB"):
+            sized = self._since_the_start(list(chunk.events("jdk.ObjectAllocationSample")))
+        else:
+            sized = ((event, event[size]) for name, size in _ALLOCATIONS.items() for event in chunk.events(name))
+        for event, size in sized:
+            yield self._sample("alloc", event, size, detail=self._names.of_class(event["objectClass"]))
 
-    def _since_the_start(self, events: Columns) -> list[int | None]:
+    def _since_the_start(self, events: list[Event]) -> Iterator[tuple[Event, int | None]]:
         """A sample weighs all that its thread allocated since its last, even if that was before the recording."""
-        weights: list[int | None] = list(events["weight"])
-        firsts = set()
-        for index in sorted(range(len(weights)), key=events["startTime"].__getitem__):
-            if (thread := events["eventThread"][index]) not in self._allocators:
-                self._allocators.add(thread)
-                firsts.add(index)
-        plausible = max((w for index, w in enumerate(events["weight"]) if index not in firsts), default=0)
-        for index in firsts:
-            if events["weight"][index] > plausible:
-                weights[index] = None
+        for event in sorted(events, key=itemgetter("startTime")):
+            event["is_first"] = event["eventThread"] not in self._allocators
+            self._allocators.add(event["eventThread"])
+        plausible = max((event["weight"] for event in events if not event["is_first"]), default=0)
+        for event in events:
+            if is_early := event["weight"] > plausible:
                 message = "a thread's first allocation sample counts bytes from before the recording, and is left out"
                 self._gaps["profile_earlier_allocations", message] += 1
-        return weights
+            yield event, None if is_early else event["weight"]
 
     def _locks(self) -> Iterator[Sample]:
         for event_type, field in (("jdk.JavaMonitorEnter", "monitorClass"), ("jdk.ThreadPark", "parkedClass")):
-            if events := self._chunk.columns(event_type):
-                classes = list(map(self._names.of_class, events[field]))
+            for event in self._chunk.events(event_type):
+                lock = self._names.of_class(event[field])
                 # A thread that is parked on a queue or a future waits for work, not for a lock.
-                idle = (field == "parkedClass" and not _LOCKS.search(name) for name in classes)
-                waits = map(self._chunk.span_ns, events["duration"])
-                yield from self._build("lock", events, waits, idle, (name or None for name in classes))
+                idle = field == "parkedClass" and not _LOCKS.search(lock)
+                yield self._sample("lock", event, self._chunk.span_ns(event["duration"]), idle, lock or None)
 
-    def _build(
+    def _sample(
         self,
         kind: Kind,
-        events: Columns,
-        weights: Iterable[int | None],
-        idle: Iterable[bool] | None = None,
-        details: Iterable[str | None] | None = None,
-    ) -> Iterator[Sample]:
-        threads = map(self._names.thread, events.get("sampledThread") or events["eventThread"])
-        stacks, times = map(self._names.stack, events["stackTrace"]), self._chunk.times_ns(events["startTime"])
-        columns = (stacks, repeat(1), map(_weight, weights), idle or repeat(False), times, *zip(*threads, strict=True))
-        return map(Sample._make, zip(repeat(kind), *columns, details or repeat(None), strict=False))
-
-    def _periods(self, event_type: str, ticks: Sequence[int]) -> Iterable[int | None]:
-        """The sampling period in force at each moment; unknown if the recording left its settings out."""
-        key = (event_type, "period")
-        changes = self._changes.get(key) or [(0, self._settings.get(key, ""))]
-        moments, periods = [at for at, _ in changes[1:]], [_duration_ns(value) for _, value in changes]
-        return (periods[bisect_right(moments, at)] for at in ticks)
+        event: Event,
+        weight: int | None,
+        idle: bool = False,
+        detail: str | None = None,
+        count: int = 1,
+    ) -> Sample:
+        os_tid, thread_name = self._names.thread(event["sampledThread" if "sampledThread" in event else "eventThread"])
+        stack, time_ns = self._names.stack(event["stackTrace"]), self._chunk.time_ns(event)
+        weight = weight if weight is not None and 0 <= weight < 2**62 else None
+        return Sample(kind, stack, count, weight, idle, time_ns, os_tid, thread_name, detail)
 
     def _read_gauges(self) -> Iterator[Gauge]:
-        chunk = self._chunk
-        for event in chunk.events("jdk.CPULoad", timed=True):
+        events, time_ns = self._chunk.events, self._chunk.time_ns
+        for event in events("jdk.CPULoad"):
             load = event["jvmUser"] + event["jvmSystem"]
             if 0 < event["machineTotal"] <= 1 and 0 <= load <= 1:  # the first reading is all zeros
-                yield Gauge("cpu.jvm", event["time_ns"], round(100 * load, 3))
-                yield Gauge("cpu.system", event["time_ns"], round(100 * event["machineTotal"], 1))
-        space = chunk.types.field_names("jdk.types.VirtualSpace")
-        for event in chunk.events("jdk.GCHeapSummary", timed=True):
-            heap = dict(zip(space, event["heapSpace"], strict=True))
-            yield Gauge("heap.total.used", event["time_ns"], event["heapUsed"])
-            yield Gauge("heap.total.committed", event["time_ns"], heap["committedSize"])
-        for event in chunk.events("jdk.ClassLoadingStatistics", timed=True):
+                yield Gauge("cpu.jvm", time_ns(event), round(100 * load, 3))
+                yield Gauge("cpu.system", time_ns(event), round(100 * event["machineTotal"], 1))
+        for event in events("jdk.GCHeapSummary"):
+            yield Gauge("heap.total.used", time_ns(event), event["heapUsed"])
+            yield Gauge("heap.total.committed", time_ns(event), event["heapSpace"]["committedSize"])
+        for event in events("jdk.ClassLoadingStatistics"):
             loaded, unloaded = event["loadedClassCount"], event["unloadedClassCount"]
-            yield Gauge("loaded-class-count", event["time_ns"], loaded - unloaded)
-            yield Gauge("total-loaded-class-count", event["time_ns"], loaded)
-            yield Gauge("unloaded-class-count", event["time_ns"], unloaded)
+            yield Gauge("loaded-class-count", time_ns(event), loaded - unloaded)
+            yield Gauge("total-loaded-class-count", time_ns(event), loaded)
+            yield Gauge("unloaded-class-count", time_ns(event), unloaded)
 
 
 def _with_blocked_reads_idle(samples: list[Sample]) -> list[Sample]:
@@ -168,10 +158,6 @@ def _with_blocked_reads_idle(samples: list[Sample]) -> list[Sample]:
             for _, _, index in run:
                 samples[index] = samples[index]._replace(idle=True)
     return samples
-
-
-def _weight(value: int | None) -> int | None:
-    return value if value is not None and 0 <= value < 2**62 else None
 
 
 def _duration_ns(text: str) -> int | None:

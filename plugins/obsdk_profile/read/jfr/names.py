@@ -19,13 +19,12 @@ _PRIMITIVES = {
 
 
 class Names:
+    """A key that its pool lacks has no name, as in a recording that was dumped while the JVM wrote it."""
+
     def __init__(self, chunk: Chunk) -> None:
         self._chunk = chunk
-        self._symbols = chunk.constants("jdk.types.Symbol", "string")
-        self._class_names = chunk.constants("java.lang.Class", "name")
-        self._method_owners = chunk.constants("jdk.types.Method", "type")
-        self._method_names = chunk.constants("jdk.types.Method", "name")
-        self._threads = [chunk.constants("java.lang.Thread", name) for name in ("osThreadId", "javaName", "osName")]
+        self._symbols, self._classes = chunk.pool("jdk.types.Symbol"), chunk.pool("java.lang.Class")
+        self._methods, self._threads = chunk.pool("jdk.types.Method"), chunk.pool("java.lang.Thread")
         self.of_class, self.thread, self._method = cache(self._class), cache(self._thread), cache(self._name_method)
         self.stack = cache(self._stack)
 
@@ -37,26 +36,27 @@ class Names:
 
     def os_tids(self) -> dict[int, int]:
         """By Java's thread id."""
-        java_ids = self._chunk.constants("java.lang.Thread", "javaThreadId")
+        java_ids = {key: thread.get("javaThreadId") for key, thread in self._threads.items()}
         return {java_id: os_tid for key, java_id in java_ids.items() if java_id and (os_tid := self.thread(key)[0])}
 
     def _name_method(self, key: int) -> str:
-        owner = self.of_class(self._method_owners.get(key))
-        name = self._symbol(self._method_names.get(key)) or "[unknown]"
+        method = self._methods.get(key, {})
+        owner, name = self.of_class(method.get("type", 0)), self._name(method) or "[unknown]"
         return f"{owner}.{name}" if owner else name
 
-    def _class(self, key: int | None) -> str:
-        name = self._symbol(self._class_names.get(key or 0)).replace("/", ".")
+    def _class(self, key: int) -> str:
+        name = self._name(self._classes.get(key, {})).replace("/", ".")
         element = name.lstrip("[")
         if element == name or name.endswith("]"):
             return name
         return _PRIMITIVES.get(element, element[1:].rstrip(";")) + "[]" * (len(name) - len(element))
 
-    def _symbol(self, key: int | None) -> str:
-        return self._chunk.text(self._symbols.get(key or 0))
+    def _name(self, constant: dict[str, int]) -> str:
+        return self._chunk.text(self._symbols.get(constant.get("name", 0), {}).get("string"))
 
-    def _thread(self, key: int | None) -> tuple[int | None, str | None]:
+    def _thread(self, key: int) -> tuple[int | None, str | None]:
         """Its OS id and its name."""
-        os_tid, java_name, os_name = (field.get(key or 0) for field in self._threads)
-        name = self._chunk.text(java_name) or self._chunk.text(os_name)
+        thread = self._threads.get(key, {})
+        name = self._chunk.text(thread.get("javaName")) or self._chunk.text(thread.get("osName"))
+        os_tid = thread.get("osThreadId")
         return (os_tid if os_tid and os_tid < 2**63 else None), name or None

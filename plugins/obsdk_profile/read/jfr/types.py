@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -44,7 +45,7 @@ def length(data: bytes, pos: int) -> tuple[int, int]:
 
 
 def varints(data: bytes, pos: int, count: int) -> tuple[list[int], int]:
-    return _struct([varint] * count)(data, pos)
+    return _repeated(varint, count, data, pos)
 
 
 def string(data: bytes, pos: int) -> tuple[str | int | None, int]:
@@ -78,7 +79,7 @@ def _modified_utf8(raw: bytes) -> str:
 
 
 class Types:
-    """The types of one metadata event. A struct decodes to a list, and a pooled value to its key."""
+    """The types of one metadata event. A struct decodes to a dict, and a pooled value to its key."""
 
     def __init__(self, description: bytes) -> None:
         table, start = _array(string)(description, 0)
@@ -86,25 +87,13 @@ class Types:
         self.names = {type_id: each.attrib["name"] for type_id, each in classes.items()}
         self.ids = {name: type_id for type_id, name in self.names.items()}
         self.fields = {type_id: [_field(f.attrib) for f in each.findall("field")] for type_id, each in classes.items()}
-        self._decoders: dict[int, Decoder] = {}
-
-    def field_names(self, type_name: str) -> list[str]:
-        return [f.name for f in self.fields.get(self.ids.get(type_name, -1), [])]
+        self.decoder = cache(self._decoder)
 
     def is_varint(self, item: Field) -> bool:
         name = self.names[item.type_id]
         return not item.array and (item.pooled or name in _INTEGERS or name == "boolean")
 
-    def is_flat(self, type_id: int) -> bool:
-        """Whether it is a struct of varints alone, which can be decoded in bulk."""
-        return bool(self.fields[type_id]) and all(map(self.is_varint, self.fields[type_id]))
-
-    def decoder(self, type_id: int) -> Decoder:
-        if type_id not in self._decoders:
-            self._decoders[type_id] = self._build(type_id)
-        return self._decoders[type_id]
-
-    def _build(self, type_id: int) -> Decoder:
+    def _decoder(self, type_id: int) -> Decoder:
         name = self.names[type_id]
         if name in _INTEGERS:
             return varint
@@ -116,19 +105,18 @@ class Types:
             return string
         if not self.fields[type_id]:
             raise ValueError(f"type {name} has no fields")
-        return _struct([self._field_decoder(f) for f in self.fields[type_id]])
+        return _struct([(field.name, self._field_decoder(field)) for field in self.fields[type_id]])
 
     def _field_decoder(self, item: Field) -> Decoder:
         single = varint if item.pooled else self.decoder(item.type_id)
         return _array(single) if item.array else single
 
 
-def _struct(parts: list[Decoder]) -> Callable[[bytes, int], tuple[list[Any], int]]:
-    def decode(data: bytes, pos: int) -> tuple[list[Any], int]:
-        values = []
-        for part in parts:
-            value, pos = part(data, pos)
-            values.append(value)
+def _struct(fields: list[tuple[str, Decoder]]) -> Decoder:
+    def decode(data: bytes, pos: int) -> tuple[dict[str, Any], int]:
+        values = {}
+        for name, decode_field in fields:
+            values[name], pos = decode_field(data, pos)
         return values, pos
 
     return decode
@@ -137,9 +125,17 @@ def _struct(parts: list[Decoder]) -> Callable[[bytes, int], tuple[list[Any], int
 def _array(single: Decoder) -> Decoder:
     def decode(data: bytes, pos: int) -> tuple[list[Any], int]:
         count, pos = length(data, pos)
-        return _struct([single] * count)(data, pos)
+        return _repeated(single, count, data, pos)
 
     return decode
+
+
+def _repeated(decode: Decoder, count: int, data: bytes, pos: int) -> tuple[list[Any], int]:
+    values = []
+    for _ in range(count):
+        value, pos = decode(data, pos)
+        values.append(value)
+    return values, pos
 
 
 def _field(attributes: dict[str, str]) -> Field:
