@@ -49,12 +49,10 @@ def obsdk_read(loader: obsdk.Loader) -> None:
 
 @obsdk.hookimpl
 def obsdk_analyses() -> list[obsdk.Analysis]:
-    remark, panels = _later("render.report", "name_hot_frames"), _later("render.report", "panels")
-    lines = _later("_own_code", "name_hot_lines")
+    name, panels = _later("_hot_code", "name_hot_code"), _later("render.report", "panels")
     return [
         obsdk.Analysis(name="profile", run=_later("_attribution", "attribute"), needs=("sample",), makes=("profile",)),
-        obsdk.Analysis(name="hot_frames", run=remark, needs=("sample",), after=("profile",), panels=panels),
-        obsdk.Analysis(name="hot_lines", run=lines, needs=("sample",), after=("profile",)),
+        obsdk.Analysis(name="hot_code", run=name, needs=("sample",), after=("profile",), panels=panels),
     ]
 
 

@@ -1,45 +1,14 @@
-"""What profiles add to findings, exported spans and the HTML report."""
+"""The profile's panel in the HTML report."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 
 import obsdk
 from obsdk_profile._build import build, build_each
-from obsdk_profile._frames import stable
 from obsdk_profile._selection import STANDALONE, Selection, choose_kind
 from obsdk_profile.render import flame
 
-_HOT_FRAMES = 3
-_LEAST_SAMPLES = 5
 _MOST_STAGES = 25
 _LEAST_SHARE = 0.002
-_LEAVES = """
-    select span_id, stage_span_id, leaf, sum(count) from shown
-    join (select id, frames[-1] leaf from stack) on id = stack_id group by all order by leaf"""
-
-
-def name_hot_frames(app: obsdk.Application) -> Iterator[obsdk.Remark]:
-    whole = Selection(app, "", choose_kind(app))
-    if whole.kind not in ("cpu", "wall"):
-        return
-    leaves: dict[str, Counter[str]] = defaultdict(Counter)
-    for task, stage, leaf, count in whole.sql(_LEAVES):
-        for span_id in filter(None, {task, stage, app.ROOT}):
-            leaves[span_id][stable(leaf)] += count
-    for span_id, counts in leaves.items():
-        total, hottest = counts.total(), _hottest(counts)
-        app.add("span", id=span_id, attributes={"obsdk.profile.samples": total, "obsdk.profile.hot_frames": hottest})
-        if span_id == app.ROOT:
-            app.notes.append(f"Hottest code, of {total:,} samples: {hottest}. See `obsdk profile`.")
-        elif total >= _LEAST_SAMPLES:
-            shares = [{"frame": name, "share": n / total} for name, n in counts.most_common(_HOT_FRAMES)]
-            yield obsdk.Remark(span_id, f"hottest code: {hottest}", {"hot_frames": shares})
-
-
-def _hottest(counts: Counter[str]) -> str:
-    shares = [(name, count / counts.total()) for name, count in counts.most_common(_HOT_FRAMES)]
-    return ", ".join(f"{name} {share:.0%}" for rank, (name, share) in enumerate(shares) if not rank or share >= 0.05)
 
 
 def panels(app: obsdk.Application) -> list[obsdk.Panel]:
