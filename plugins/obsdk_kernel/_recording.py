@@ -1,5 +1,6 @@
 """What the perf and CTF readers produce: the events that matter, as columns, under one set of names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -74,8 +75,8 @@ TRACEPOINTS = {
 }
 
 
-class Loss(NamedTuple):
-    """A stretch of one CPU's events (any CPU's if ABSENT) that is missing or cannot be trusted."""
+class Stretch(NamedTuple):
+    """A time on one CPU, or on any if that is ABSENT."""
 
     cpu: int
     start: int
@@ -114,7 +115,8 @@ class Recording:
     end: int = BEGINNING
     events: dict[str, Columns] = field(default_factory=dict)
     texts: dict[str, int] = field(default_factory=dict)
-    losses: list[Loss] = field(default_factory=list)
+    losses: list[Stretch] = field(default_factory=list)
+    """Where events are missing or cannot be trusted."""
     throttles: list[Throttle] = field(default_factory=list)
     gaps: list[tuple[str, str, str, int]] = field(default_factory=list)
 
@@ -128,11 +130,11 @@ class Recording:
     def intern(self, text: str) -> int:
         return self.texts.setdefault(text, len(self.texts))
 
-    def set_events(self, kind: str, parts: list[Columns]) -> None:
-        """Keep these as the events of a kind, in time order."""
-        if parts := [part for part in parts if len(part["time"])]:
-            joined = concatenate(parts)
-            self.events[kind] = take(joined, np.lexsort((joined["order"], joined["time"])))
+    def set_events(self, parts_by_kind: Mapping[str, list[Columns]]) -> None:
+        """Keep the events of each kind that has any, in time order."""
+        for kind, parts in parts_by_kind.items():
+            if len((joined := concatenate(parts))["time"]):
+                self.events[kind] = take(joined, np.lexsort((joined["order"], joined["time"])))
 
     def is_of(self, host: str | None, boot_id: str | None) -> bool:
         """A container has a host name of its own, but shares the boot id."""

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from obsdk_kernel._columns import ABSENT, BEGINNING, FOREVER, Columns, Ints, concatenate, filled, latest, pick, take
-from obsdk_kernel._recording import Loss, Recording
+from obsdk_kernel._recording import Recording, Stretch
 from obsdk_kernel.analyse.wakeups import wakeups
 from obsdk_kernel.perf.format import Cause
 
@@ -195,7 +195,7 @@ def _states(steps: Columns, trace_end: int) -> Columns:
     return take(states, (state != ABSENT) & ~dead & (states["end"] > states["start"]))
 
 
-def _unknown_where_lost(states: Columns, losses: list[Loss]) -> Columns:
+def _unknown_where_lost(states: Columns, losses: list[Stretch]) -> Columns:
     """From a loss until its next event a thread may have done anything, unless it was running on another CPU."""
     cut = filled(len(states["start"]), FOREVER)
     for cpu in {loss.cpu for loss in losses}:

@@ -3,8 +3,8 @@
     python3 bt2_worker.py TRACE OUTPUT < tracepoints.json
 
 Each piece of the trace is decoded by a child of its own, because at the first damage libbabeltrace2 gives up on the
-whole trace, aborts or hangs. A piece that fails is halved, down to single packets. For each piece that was read,
-OUTPUT/N holds chunks: a line of JSON, then the int64 rows that it announces. OUTPUT/pieces.json lists the pieces.
+whole trace, aborts or hangs. A piece that fails is halved, down to single packets. OUTPUT/pieces.json lists the
+pieces. For each that was read, OUTPUT/N describes it in JSON, and OUTPUT/N.T has the int64 rows of its table T.
 """
 
 from __future__ import annotations
@@ -18,111 +18,111 @@ import sys
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-try:
-    import bt2
-except ImportError:
-    sys.exit(90)  # The reader then tries another Python.
+import bt2
 
 # bt2's Python objects cost ten times what decoding does, so events are read through the C API that they wrap.
 native, utils, messages_module = (sys.modules[f"bt2.{name}"] for name in ("_native_bt", "utils", "message"))
 wrap = messages_module._create_from_ptr
 ABSENT = -1
-CHUNK_EVENTS = 200_000
 STALL_CPU_SECONDS = 5
 PACKET_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 Getter = Callable[[Any], int]
 
 
-class Decoder:
-    """Turns messages into rows of (time, cpu, order, *fields), one list for each event class."""
+@dataclass
+class Stream:
+    """The times of its first and last events, and of its packets' two ends, in the clock's cycles."""
 
-    def __init__(self, tracepoints: dict[str, Any], output: IO[bytes]) -> None:
+    cpu: int = ABSENT
+    first: int | None = None
+    last: int | None = None
+    begin: int | None = None
+    end: int = 0
+
+
+class Decoder:
+    """Turns messages into rows of (time, cpu, order, *fields), one table for each event class."""
+
+    def __init__(self, tracepoints: dict[str, Any]) -> None:
         self.tracepoints = tracepoints
-        self.output = output
         self.texts: dict[str, int] = {}
         self.plans: dict[int, Any] = {}
-        self.tables: list[tuple[dict[str, Any], list[int]]] = []
+        self.tables: list[tuple[dict[str, Any], array[int]]] = []
         self.facts: dict[str, Any] = {}
-        self.notes: list[list[Any]] = []
-        self.count = self.flushed = self.packet_end = 0
-        self.cpu = ABSENT
-        self.first: int | None = None
-        self.last: int | None = None
-        self.packets_begin: int | None = None
+        self.streams: list[Stream] = []
+        self.problems: list[tuple[str, int, int | None, int | None, int]] = []
+        """What went wrong, on which CPU, from when to when, and how often."""
+        self.count = 0
 
     def read_stream(self, iterator: Any) -> None:
-        self.cpu, self.first, self.last, self.packets_begin, self.packet_end = ABSENT, None, None, None, 0
+        self.streams.append(stream := Stream())
         while True:
             signal.setitimer(signal.ITIMER_PROF, STALL_CPU_SECONDS)
             status, messages = native.bt2_self_component_port_input_get_msg_range(iterator._ptr)
             if not messages:
                 break
-            self.read_messages(messages)
-            if self.count - self.flushed >= CHUNK_EVENTS:
-                self.flush()
-        try:
+            self.read_messages(stream, messages)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        with suppress(bt2.Stop):
             utils._handle_func_status(status, "cannot read the stream")
-        except bt2.Stop:
-            self.notes.append(["stream", self.cpu, self.first, self.last])
-            self.notes.append(["extent", self.cpu, self.packets_begin, self.packet_end])
 
-    def read_messages(self, messages: list[Any]) -> None:
-        plans, last, count = self.plans, self.last, self.count
-        member = native.field_structure_borrow_member_field_by_index_const
+    def read_messages(self, stream: Stream, messages: list[Any]) -> None:
+        plans, member = self.plans, native.field_structure_borrow_member_field_by_index_const
         for message in messages:
             if native.message_get_type(message) != native.MESSAGE_TYPE_EVENT:
-                self.note(wrap(message))
+                self.note(stream, wrap(message))
                 continue
             time = native.clock_snapshot_get_value(native.message_event_borrow_default_clock_snapshot_const(message))
-            if last is None:
-                self.first = time
-            elif time < last:
-                self.notes.append(["backwards", self.cpu, time, last])
-                time = last
-            last = time
-            count += 1
+            if stream.last is None:
+                stream.first = time
+            elif time < stream.last:
+                self.problems.append(("backwards", stream.cpu, time, stream.last, 1))
+                time = stream.last
+            stream.last = time
+            self.count += 1
             event = native.message_event_borrow_event_const(message)
             key = int(native.event_borrow_class_const(event))
             if key not in plans:
                 plans[key] = self.plan(message)
             if plans[key]:
                 rows, scopes = plans[key]
-                rows += (time, self.cpu, count)
+                rows.extend((time, stream.cpu, self.count))
                 for borrow, fields in scopes:
                     scope = borrow(event)
                     for index, get in fields:
                         rows.append(get(member(scope, index)))
             native.message_put_ref(message)
-        self.last, self.count = last, count
 
-    def note(self, message: Any) -> None:
+    def note(self, stream: Stream, message: Any) -> None:
         if isinstance(message, bt2._StreamBeginningMessageConst):
-            stream, clock = message.stream, message.stream.cls.default_clock_class
+            clock = message.stream.cls.default_clock_class
             if clock is None:
                 raise ValueError("its events have no timestamps")
-            self.facts["env"] = {name: str(value) for name, value in stream.trace.environment.items()}
+            self.facts["env"] = {name: str(value) for name, value in message.stream.trace.environment.items()}
             offset = (clock.offset.seconds, clock.offset.cycles)
             self.facts["clock"] = [clock.name, str(clock.uuid or ""), clock.frequency, *offset]
         elif isinstance(message, bt2._PacketBeginningMessageConst):
             context = message.packet.context_field
-            self.cpu = int(context["cpu_id"]) if context is not None and "cpu_id" in context else ABSENT
+            stream.cpu = int(context["cpu_id"]) if context is not None and "cpu_id" in context else ABSENT
             if message.packet.stream.cls.packets_have_beginning_default_clock_snapshot:
                 begins = message.default_clock_snapshot.value
-                self.packets_begin = begins if self.packets_begin is None else self.packets_begin
-                if begins < self.packet_end:
-                    self.notes.append(["overlap", self.cpu, None, None])
+                stream.begin = begins if stream.begin is None else stream.begin
+                if begins < stream.end:
+                    self.problems.append(("overlap", stream.cpu, None, None, 1))
         elif isinstance(message, bt2._PacketEndMessageConst):
             if message.packet.stream.cls.packets_have_end_default_clock_snapshot:
-                self.packet_end = message.default_clock_snapshot.value
+                stream.end = message.default_clock_snapshot.value
         elif isinstance(message, (bt2._DiscardedEventsMessageConst, bt2._DiscardedPacketsMessageConst)):
             what = "events" if isinstance(message, bt2._DiscardedEventsMessageConst) else "packets"
-            times = [None, None]
+            start = end = None
             if getattr(message.stream.cls, f"discarded_{what}_have_default_clock_snapshots"):
-                times = [message.beginning_default_clock_snapshot.value, message.end_default_clock_snapshot.value]
-            self.notes.append([what, self.cpu, *times, message.count])
+                start, end = message.beginning_default_clock_snapshot.value, message.end_default_clock_snapshot.value
+            self.problems.append((what, stream.cpu, start, end, message.count or 1))
 
     def plan(self, message: Any) -> Any:
         """Where this event's class keeps the wanted fields, or None if the class is of no interest."""
@@ -149,7 +149,7 @@ class Decoder:
                         texts += [column] * isinstance(scope[name], bt2._StringFieldConst)
             if fields:
                 scopes.append((borrow, fields))
-        rows: list[int] = []
+        rows = array("q")
         self.tables.append(({"kind": kind, "name": event.name, "columns": columns, "text_columns": texts}, rows))
         return rows, scopes
 
@@ -160,28 +160,19 @@ class Decoder:
         if isinstance(field_class, bt2._ArrayFieldClassConst):
             element = self.getter(field_class.element_field_class)
             return element and (lambda field: last_element(field, element))
-        is_signed = isinstance(field_class, bt2._SignedIntegerFieldClassConst)
-        get: Getter = native.field_integer_signed_get_value if is_signed else native.field_integer_unsigned_get_value
-        return get if isinstance(field_class, bt2._IntegerFieldClassConst) else None
+        if isinstance(field_class, bt2._SignedIntegerFieldClassConst):
+            return native.field_integer_signed_get_value  # type: ignore[no-any-return]
+        if isinstance(field_class, bt2._UnsignedIntegerFieldClassConst):  # Its bits are kept, as an int64.
+            return lambda field: (native.field_integer_unsigned_get_value(field) + 2**63) % 2**64 - 2**63
+        return None
 
-    def flush(self) -> None:
-        tables = [(table, rows) for table, rows in self.tables if rows]
-        header = {
-            **self.facts,
-            "events": self.count - self.flushed,
-            "notes": self.notes,
-            "texts": list(self.texts),
-            "tables": [{**table, "values": len(rows)} for table, rows in tables],
-        }
-        self.output.write(json.dumps(header).encode() + b"\n")
-        for _, rows in tables:
-            try:
-                self.output.write(array("q", rows))
-            except OverflowError:
-                self.output.write(array("Q", [value % 2**64 for value in rows]))
-            rows.clear()
-        self.texts.clear()
-        self.notes, self.flushed = [], self.count
+    def save(self, result: Path) -> None:
+        for number, (_, rows) in enumerate(self.tables):
+            result.with_suffix(f".{number}").write_bytes(rows)
+        contents = {"events": self.count, "texts": list(self.texts), "tables": [table for table, _ in self.tables]}
+        result.write_text(
+            json.dumps({**self.facts, **contents, "streams": self.streams, "problems": self.problems}, default=vars)
+        )
 
 
 def last_element(field: Any, get: Getter) -> int:
@@ -202,7 +193,6 @@ class Sink(bt2._UserSinkComponent):  # type: ignore[misc]
     def _user_consume(self) -> None:
         for iterator in self.iterators:
             self.decoder.read_stream(iterator)
-        self.decoder.flush()
         raise bt2.Stop
 
 
@@ -255,8 +245,8 @@ class Salvage:
         if not child:
             try:
                 signal.setitimer(signal.ITIMER_PROF, opening_seconds(trace))
-                with result.open("wb") as output:
-                    decode(trace, Decoder(self.tracepoints, output))
+                decode(trace, decoder := Decoder(self.tracepoints))
+                decoder.save(result)
                 os._exit(0)
             except Exception as error:
                 result.write_text(str(error[0].message if isinstance(error, bt2._Error) else error), errors="replace")
@@ -282,6 +272,6 @@ def packet_starts(data: bytes) -> list[int]:
     return sorted({0, *found})
 
 
-if __name__ == "__main__" and sys.argv[1:]:  # With no arguments it only tells whether this Python has bt2.
+if __name__ == "__main__":
     salvage = Salvage(Path(sys.argv[1]).resolve(), Path(sys.argv[2]), json.load(sys.stdin))
     (salvage.output / "pieces.json").write_text(json.dumps(list(salvage.pieces())))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,13 @@ import numpy as np
 
 import obsdk
 from obsdk_kernel._columns import ABSENT, BEGINNING, FOREVER, Columns, filled
-from obsdk_kernel._recording import TRACEPOINTS, Loss, Recording
+from obsdk_kernel._recording import TRACEPOINTS, Recording, Stretch
 
 INSTALL_HINT = (
     "install it with 'apt-get install python3-bt2' or 'dnf install python3-babeltrace2' (it is not on PyPI), "
     "or set OBSDK_BT2_PYTHON to a Python that can import bt2"
 )
 _WORKER = Path(__file__).with_name("bt2_worker.py")
-_NO_BT2 = 90
 _STAGGER_NS = 1_000_000  # CPUs start and stop one after another
 _LOST = "so their time is unknown"
 _GAPS = {
@@ -40,15 +39,23 @@ Json = dict[str, Any]
 
 
 def python_with_bt2() -> str | None:
-    return _run_worker()[0]
+    """The first that has it. -I keeps this environment's packages, and the working directory, out of it."""
+    chosen = os.environ.get("OBSDK_BT2_PYTHON")
+    for python in filter(
+        None, map(shutil.which, [chosen] if chosen else ["/usr/bin/python3", sys.executable, "python3"])
+    ):
+        if subprocess.run([python, "-I", "-c", "import bt2"], capture_output=True).returncode == 0:
+            return python
+    return None
 
 
 def read_ctf(directory: Path, place: str) -> Recording:
     """The events of the trace in a directory that holds `metadata` and stream files."""
+    if not (python := python_with_bt2()):
+        raise obsdk.InputError(f"{place}: reading a CTF trace needs bt2, which no Python here has; {INSTALL_HINT}")
     with tempfile.TemporaryDirectory(prefix="obsdk-ctf-") as scratch:
-        python, done = _run_worker(str(directory), scratch)
-        if done is None:
-            raise obsdk.InputError(f"{place}: reading a CTF trace needs bt2, which no Python here has; {INSTALL_HINT}")
+        command = [python, "-I", str(_WORKER), str(directory), scratch]
+        done = subprocess.run(command, input=json.dumps(TRACEPOINTS).encode(), capture_output=True)
         if done.returncode:
             error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit {done.returncode}"
             raise obsdk.InputError(f"{place}: bt2 failed in {python} ({error}); check that babeltrace2 reads it")
@@ -59,17 +66,6 @@ def read_ctf(directory: Path, place: str) -> Recording:
                 reason = "it is not valid CTF; run babeltrace2 on the trace to see the line"
             raise obsdk.InputError(f"{place}/metadata: cannot be read ({reason}); copy the trace again")
         return _Assembly(place, Path(scratch)).build(pieces)
-
-
-def _run_worker(*arguments: str) -> tuple[str, subprocess.CompletedProcess[bytes]] | tuple[None, None]:
-    """In the first Python that has bt2. -I keeps this environment's packages, and the working directory, out of it."""
-    chosen, wanted = os.environ.get("OBSDK_BT2_PYTHON"), json.dumps(TRACEPOINTS).encode()
-    candidates = [chosen] if chosen else ["/usr/bin/python3", sys.executable, "python3"]
-    for python in filter(None, map(shutil.which, candidates)):
-        done = subprocess.run([python, "-I", _WORKER, *arguments], input=wanted, capture_output=True)
-        if done.returncode != _NO_BT2:
-            return python, done
-    return None, None
 
 
 def _brief(reason: str) -> str:
@@ -84,65 +80,64 @@ class _Assembly:
         self.recording = Recording(place)
         self.scratch = scratch
         self.parts: dict[str, list[Columns]] = defaultdict(list)
-        self.counts: Counter[str] = Counter()
-        self.extents: dict[int, Loss] = {}
+        self.problems: Counter[str] = Counter()
+        self.packets: dict[int, list[Stretch]] = defaultdict(list)
+        """For each CPU, what the packets of each of its streams cover."""
         self.frequency = 10**9
 
     def build(self, pieces: list[Json]) -> Recording:
-        streams = [self.read_piece(piece) if "result" in piece else [] for piece in pieces]
-        for kind, parts in self.parts.items():
-            self.recording.set_events(kind, parts)
-        if self.recording.tracer == "lttng-modules" and len(pieces) == 1:
+        recording = self.recording
+        streams = [self.read_piece(self.scratch / piece["result"]) if "result" in piece else [] for piece in pieces]
+        recording.set_events(self.parts)
+        for _, start, end in chain(*streams):
+            recording.start, recording.end = min(recording.start, start), max(recording.end, end)
+        if recording.tracer == "lttng-modules" and len(pieces) == 1:
             self.note_late_and_early_cpus()
-        for note, count in self.counts.items():
-            self.recording.gap(*_GAPS[note], count)
+        for problem, count in self.problems.items():
+            recording.gap(*_GAPS[problem], count)
         self.report_damage(pieces, streams)
-        return self.recording
+        return recording
 
-    def read_piece(self, piece: Json) -> list[Loss]:
-        """Take a piece's events, and return the stretch that each of its streams covers."""
-        streams: list[Loss] = []
-        earlier = self.recording.events_read
-        for header, tables in _chunks(self.scratch / piece["result"]):
-            if "clock" in header:
-                self.describe(header["env"], *header["clock"])
-            texts = np.array([self.recording.intern(_printable(text)) for text in header["texts"]], np.int64)
-            for table, columns in tables:
-                columns |= {name: texts[columns[name]] for name in table["text_columns"]}
-                columns["cpu"] = columns.pop("perf_cpu", columns["cpu"])
-                seconds, cycles = np.divmod(columns["time"], self.frequency)
-                columns["time"] = seconds * 10**9 + cycles * 10**9 // self.frequency
-                columns["order"] = columns["order"] + earlier
-                columns["name"] = filled(len(columns["time"]), self.recording.intern(table["name"]))
-                absent = {name: filled(len(columns["time"])) for name in TRACEPOINTS[table["kind"]].fields}
-                self.parts[table["kind"]].append(absent | columns)
-            self.recording.events_read += header["events"]
-            streams += filter(None, (self.take_note(*note) for note in header["notes"]))
-        return streams
+    def read_piece(self, result: Path) -> list[Stretch]:
+        """Take a piece's events, and return the stretch that those of each stream cover."""
+        recording, piece = self.recording, json.loads(result.read_text())
+        if "clock" in piece:
+            self.describe(piece["env"], *piece["clock"])
+        texts = np.array([recording.intern(_printable(text)) for text in piece["texts"]], np.int64)
+        for number, table in enumerate(piece["tables"]):
+            rows = np.fromfile(result.with_suffix(f".{number}"), np.int64).reshape(-1, len(table["columns"]))
+            columns = {name: filled(len(rows)) for name in TRACEPOINTS[table["kind"]].fields}
+            columns |= zip(table["columns"], rows.T, strict=True)
+            columns |= {name: texts[columns[name]] for name in table["text_columns"]}
+            columns["cpu"] = columns.pop("perf_cpu", columns["cpu"])
+            seconds, cycles = np.divmod(columns["time"], self.frequency)
+            columns["time"] = seconds * 10**9 + cycles * 10**9 // self.frequency
+            columns["order"] += recording.events_read
+            columns["name"] = filled(len(rows), recording.intern(table["name"]))
+            self.parts[table["kind"]].append(columns)
+        recording.events_read += piece["events"]
+        for problem, cpu, start, end, count in piece["problems"]:
+            self.problems[problem] += count
+            if problem != "overlap":
+                recording.losses.append(self.stretch(cpu, start, end))
+        for stream in piece["streams"]:
+            self.packets[stream["cpu"]].append(self.stretch(stream["cpu"], stream["begin"], stream["end"]))
+        return [self.stretch(s["cpu"], s["first"], s["last"]) for s in piece["streams"] if s["first"] is not None]
 
-    def take_note(self, note: str, cpu: int, start: int | None, end: int | None, count: int | None = 1) -> Loss | None:
-        stretch = Loss(cpu, BEGINNING, FOREVER)
-        if start is not None and end is not None:
-            stretch = Loss(cpu, *(min(time * 10**9 // self.frequency, FOREVER) for time in (start, end)))
-        if note == "extent":
-            known = self.extents.get(cpu, stretch)
-            self.extents[cpu] = Loss(cpu, min(known.start, stretch.start), max(known.end, stretch.end))
-        elif note != "stream":
-            self.counts[note] += count or 1
-            self.recording.losses += [stretch] * (note != "overlap")
-        elif start is not None:
-            self.recording.start = min(self.recording.start, stretch.start)
-            self.recording.end = max(self.recording.end, stretch.end)
-            return stretch
-        return None
+    def stretch(self, cpu: int, start: int | None, end: int | None) -> Stretch:
+        if start is None or end is None:
+            return Stretch(cpu, BEGINNING, FOREVER)
+        return Stretch(cpu, *(min(cycles * 10**9 // self.frequency, FOREVER) for cycles in (start, end)))
 
     def note_late_and_early_cpus(self) -> None:
         """A snapshot, or a ring of files, reaches further back on a quiet CPU than on a busy one."""
-        for cpu, start, end in self.extents.values():
-            missing = [Loss(cpu, BEGINNING, start)] * (start > self.recording.start + _STAGGER_NS)
-            missing += [Loss(cpu, end, FOREVER)] * (end < self.recording.end - _STAGGER_NS)
-            self.recording.losses += missing
-            self.counts.update("packets" for _ in missing)
+        for cpu, covered in self.packets.items():
+            if (start := min(each.start for each in covered)) > self.recording.start + _STAGGER_NS:
+                self.recording.losses.append(Stretch(cpu, BEGINNING, start))
+                self.problems["packets"] += 1
+            if (end := max(each.end for each in covered)) < self.recording.end - _STAGGER_NS:
+                self.recording.losses.append(Stretch(cpu, end, FOREVER))
+                self.problems["packets"] += 1
 
     def describe(self, env: dict[str, str], clock: str, uuid: str, frequency: int, seconds: int, cycles: int) -> None:
         recording, self.frequency = self.recording, frequency
@@ -155,7 +150,7 @@ class _Assembly:
         if recording.tracer.startswith("lttng"):
             recording.boot_id = uuid or None  # LTTng names its clock after the boot
 
-    def report_damage(self, pieces: list[Json], streams: list[list[Loss]]) -> None:
+    def report_damage(self, pieces: list[Json], streams: list[list[Stretch]]) -> None:
         """A packet that cannot be read leaves a hole between the readable pieces of its file."""
         damaged: dict[str, list[Json]] = defaultdict(list)
         for index, piece in enumerate(pieces):
@@ -166,21 +161,11 @@ class _Assembly:
                 after = [stream for i in same_file if i > index for stream in streams[i]]
                 cpu = next((stream.cpu for stream in before + after), ABSENT)
                 start, end = before[-1].end if before else BEGINNING, after[0].start if after else FOREVER
-                self.recording.losses.append(Loss(cpu, start, end))
+                self.recording.losses.append(Stretch(cpu, start, end))
         for file, packets in damaged.items():
             where = f"{file}, byte {packets[0]['offset']}"
             message = f"{where}: damaged packets were skipped ({_brief(packets[0]['error'])}), {_LOST}"
             self.recording.gap("kernel_trace_damaged", message, "copy it again", len(packets))
-
-
-def _chunks(path: Path) -> Iterator[tuple[Json, list[tuple[Json, Columns]]]]:
-    with path.open("rb") as file:
-        while line := file.readline():
-            header, tables = json.loads(line), []
-            for table in header["tables"]:
-                rows = np.frombuffer(file.read(8 * table["values"]), np.int64).reshape(-1, len(table["columns"]))
-                tables.append((table, dict(zip(table["columns"], rows.T, strict=True))))
-            yield header, tables
 
 
 def _printable(text: str) -> str:

@@ -74,6 +74,7 @@ class PerfFile:
         self.attrs.append(Attr.unpack(attr))
 
     def _walk(self, at: int, end: int) -> None:
+        """Kernel records come by the million, so their sizes are looked up in an array, not unpacked one by one."""
         keep, sizes_by_phase = self._offsets.append, {}
         while at + 8 <= end:
             if at % 8 not in sizes_by_phase:

@@ -9,7 +9,7 @@ import numpy as np
 
 import obsdk
 from obsdk_kernel._columns import ABSENT, BEGINNING, FOREVER, Columns, Ints, concatenate, filled, take, translate
-from obsdk_kernel._recording import TRACEPOINTS, Loss, Recording, Throttle
+from obsdk_kernel._recording import TRACEPOINTS, Recording, Stretch, Throttle
 from obsdk_kernel.perf import format as perf
 from obsdk_kernel.perf.file import PerfFile
 from obsdk_kernel.perf.format import Attr, Feature, Flag, Record, Sample
@@ -48,8 +48,8 @@ class _Reader:
         self.formats = perf.parse_formats(b"".join(file.features[Feature.TRACING_DATA]))
         self.parts: dict[str, list[Columns]] = defaultdict(list)
         self.notes: list[_Note] = []
-        self.times: list[Columns] = []
-        self.overwritten: list[Columns] = []
+        self.stamps: list[Columns] = [dict.fromkeys(("time", "cpu", "overwrites"), filled(0))]
+        """Every record's time and CPU, and whether its buffer keeps only the newest."""
         self.sampled: set[str] = set()
 
     def read(self) -> Recording:
@@ -61,17 +61,18 @@ class _Reader:
         owners = self.owners(records)
         for index in np.unique(owners[owners >= 0]).tolist():
             if (attr := file.attrs[index]).sample_type & Sample.TIME and attr.sample_type & Sample.TID:
-                first = len(self.times)
                 self.read_samples(attr, take(records, (owners == index) & (records["type"] == Record.SAMPLE)))
                 self.read_side_band(attr, take(records, (owners == index) & (records["type"] != Record.SAMPLE)))
-                self.overwritten += self.times[first:] if attr.flags & Flag.OVERWRITE else []
         self.apply_notes()
-        for kind, parts in self.parts.items():
-            recording.set_events(kind, parts)
+        recording.set_events(self.parts)
+        stamps = concatenate(self.stamps)
+        stamps = take(stamps, stamps["time"] > 0)
+        if len(stamps["time"]):
+            recording.start, recording.end = int(stamps["time"].min()), int(stamps["time"].max())
         self.translate_host_ids()
-        self.judge_coverage(records["type"])
-        self.report_losses(self.dropped_by_the_end(records))
-        self.report_thinning()
+        recording.whole_system = self.is_whole_system(records["type"])
+        self.report_losses(stamps, self.dropped_by_the_end(records))
+        self.report_thinning(take(stamps, stamps["overwrites"] != 0))
         return recording
 
     def describe(self) -> None:
@@ -100,20 +101,22 @@ class _Reader:
         owners = translate(file.numbers(places, "i8"), lambda number: file.ids.get(number, ABSENT))
         return np.where(is_sample, owners, owners.clip(0))
 
-    def identify(self, records: Columns, starts: Ints, words: dict[str, int]) -> Columns:
+    def identify(self, attr: Attr, records: Columns, starts: Ints, words: dict[str, int]) -> Columns:
         """Add when, where and in which thread each record was made."""
         numbers = self.file.numbers
         cpus = numbers(starts + words["CPU"], "i4").clip(ABSENT, _LAST_CPU) if "CPU" in words else filled(len(starts))
         rows = records | {"time": numbers(starts + words["TIME"], "i8").clip(0, FOREVER), "cpu": cpus}
         rows |= {"pid": numbers(starts + words["TID"], "i4"), "tid": numbers(starts + words["TID"] + 4, "i4")}
-        self.times.append({name: rows[name][rows["time"] > 0] for name in ("time", "cpu")})
+        self.stamps.append(
+            {"time": rows["time"], "cpu": cpus, "overwrites": filled(len(cpus), attr.flags & Flag.OVERWRITE)}
+        )
         return rows
 
     def read_side_band(self, attr: Attr, records: Columns) -> None:
         if not attr.flags & Flag.SAMPLE_ID_ALL:
             return
         words, numbers = _words(attr, _TRAILER_WORDS), self.file.numbers
-        rows = self.identify(records, records["end"] - 8 * len(words), words)
+        rows = self.identify(attr, records, records["end"] - 8 * len(words), words)
 
         def of(*types: Record) -> tuple[Columns, Ints, Ints]:
             chosen = take(rows, np.isin(rows["type"], types))
@@ -138,7 +141,7 @@ class _Reader:
             (kind for kind, point in TRACEPOINTS.items() if form and re.fullmatch(point.pattern, form.name)), None
         )
         words = _words(attr, _SAMPLE_WORDS)
-        rows = self.identify(records, records["at"] + 8, words)
+        rows = self.identify(attr, records, records["at"] + 8, words)
         if form is None or kind is None or not attr.sample_type & Sample.RAW:
             return
         if attr.is_sampled:
@@ -209,50 +212,47 @@ class _Reader:
             for name in names if kind in events else ():
                 events[kind][name] = translate(events[kind][name], lambda tid: local.get(tid, ABSENT))
 
-    def judge_coverage(self, types: Ints) -> None:
+    def is_whole_system(self, types: Ints) -> bool:
+        """Refuses a file of perf's that has no context switches."""
         recording = self.recording
-        times = np.concatenate([rows["time"] for rows in self.times] or [filled(0)])
-        if len(times):
-            recording.start, recording.end = int(times.min()), int(times.max())
         if "context_switch" in recording.events:
-            recording.whole_system = bool((types == Record.SWITCH_CPU_WIDE).any())
-        elif "switch" in recording.events:
-            recording.whole_system = bool((recording.events["switch"]["prev"] == 0).any())
-        elif recording.tracer == "obsdk":
-            recording.whole_system = False
-        else:
-            thinned = "sched_switch" in self.sampled and "-F or -c made perf keep only some of its context switches"
-            cause = self.file.damage or thinned or "it holds no context switches"
-            raise obsdk.InputError(
-                f"{recording.place}: {cause}; record with perf record -k CLOCK_MONOTONIC --switch-events --sample-cpu"
-            )
+            return bool((types == Record.SWITCH_CPU_WIDE).any())
+        if "switch" in recording.events:
+            return bool((recording.events["switch"]["prev"] == 0).any())
+        if recording.tracer == "obsdk":
+            return False
+        thinned = "sched_switch" in self.sampled and "-F or -c made perf keep only some of its context switches"
+        cause = self.file.damage or thinned or "it holds no context switches"
+        raise obsdk.InputError(
+            f"{recording.place}: {cause}; record with perf record -k CLOCK_MONOTONIC --switch-events --sample-cpu"
+        )
 
     def dropped_by_the_end(self, records: Columns) -> int:
         """As it stops, perf asks the kernel how many records were dropped: a buffer that stays full never says."""
         totals = (records["type"] == Record.LOST_SAMPLES) & (records["misc"] & perf.MISC_FILTERED == 0)
         return int(self.file.numbers(records["at"][totals] + 8, "i8").clip(0, 2**40).sum())
 
-    def report_thinning(self) -> None:
+    def report_thinning(self, kept: Columns) -> None:
         """Options under which perf keeps only some records, and counts no loss."""
         recording = self.recording
         if self.sampled:
             message = f"{', '.join(sorted(self.sampled))} was only sampled, so it is not used"
             recording.gap("kernel_events_sampled", message, "record without -F and -c")
-        if self.overwritten and len((kept := concatenate(self.overwritten))["time"]):
+        if len(kept["time"]):
             order = np.argsort(kept["time"])
             cpus, oldest = np.unique(kept["cpu"][order], return_index=True)
             starts = zip(cpus.tolist(), kept["time"][order][oldest].tolist(), strict=True)
-            recording.losses += [Loss(cpu, BEGINNING, start) for cpu, start in starts]
+            recording.losses += [Stretch(cpu, BEGINNING, start) for cpu, start in starts]
             message = "each CPU's buffer kept only its newest records; the time before is unknown"
             recording.gap("kernel_events_overwritten", message, "record without --overwrite")
 
-    def report_losses(self, dropped: int) -> None:
+    def report_losses(self, stamps: Columns, dropped: int) -> None:
         recording = self.recording
         ends = [note for note in self.notes if note.end is not None]
         lost = recording.events.pop("lost", {"cpu": filled(0), "time": filled(0), "count": filled(0)})
         holes = list(zip(lost["cpu"].tolist(), lost["time"].tolist(), strict=True))
         holes += [(cpu, FOREVER) for note in ends for cpu in note.overflowed]
-        cpus = {cpu for rows in self.times for cpu in np.unique(rows["cpu"]).tolist()}
+        cpus = np.unique(stamps["cpu"]).tolist()
         count = int(lost["count"].sum())
         holes += [(cpu, FOREVER) for cpu in cpus if dropped > count]
         if holes:
@@ -265,8 +265,8 @@ class _Reader:
             # Buffers are written in turn, so each CPU is known only as far as its own last record.
             holes += [(cpu, FOREVER) for cpu in cpus]
         for cpu in {cpu for cpu, _ in holes}:
-            times = np.sort(np.concatenate([[BEGINNING], *(rows["time"][rows["cpu"] == cpu] for rows in self.times)]))
+            times = np.sort(np.append(BEGINNING, stamps["time"][stamps["cpu"] == cpu]))
             # The record that finally fitted is stamped just before the report of the loss.
             for end in (end for hole_cpu, end in holes if hole_cpu == cpu):
                 back = 1 if end == FOREVER else 2
-                recording.losses.append(Loss(cpu, int(times[max(0, np.searchsorted(times, end) - back)]), end))
+                recording.losses.append(Stretch(cpu, int(times[max(0, np.searchsorted(times, end) - back)]), end))

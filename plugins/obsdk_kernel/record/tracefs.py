@@ -4,8 +4,8 @@ import mmap
 import re
 import struct
 import subprocess
-from bisect import bisect_right, insort
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from obsdk_kernel.perf.format import Cause, Record, record
@@ -55,15 +55,11 @@ class InterruptCauses:
         causes = {name: cause for cause, names in _MARKERS.items() for name in names.split()}
         # A function ends where the next symbol starts. The compiler may add a suffix such as `.isra.0`.
         pattern = rf" [tT] ({'|'.join(causes)})(?:\.[\w.]+)?\n(?=([0-9a-f]+) )"
-        self._ranges: list[tuple[int, int, Cause]] = []
+        self._functions: list[tuple[range, Cause]] = []
         for found in re.finditer(pattern, symbols):
             start = symbols[symbols.rfind("\n", 0, found.start()) + 1 : found.start()]
-            insort(self._ranges, (int(start, 16), int(found[2], 16), causes[found[1]]))
-        self._starts = [start for start, _, _ in self._ranges]
+            self._functions.append((range(int(start, 16), int(found[2], 16)), causes[found[1]]))
+        self._at = cache(lambda address: next((cause for code, cause in self._functions if address in code), None))
 
     def cause(self, stack: Iterable[int]) -> Cause:
-        for address in stack:
-            index = bisect_right(self._starts, address) - 1
-            if index >= 0 and address < self._ranges[index][1]:
-                return self._ranges[index][2]
-        return Cause.INTERRUPT
+        return next(filter(None, map(self._at, stack)), Cause.INTERRUPT)
