@@ -41,7 +41,7 @@ def _spill(cause: kinds.Spill, app: Application) -> list[Fix]:
     job = Settings(app)
     if _stage(cause) == "reduce":
         more = job.change("raise", "mapreduce.job.reduces", 2 * cause.tasks)
-        return [job.scaled("mapreduce.task.io.sort.factor"), more, job.more_heap("reduce")]
+        return [job.raised("mapreduce.task.io.sort.factor"), more, job.more_heap("reduce")]
     size, rows = job.largest("map", "MAP_OUTPUT_BYTES"), job.largest("map", "MAP_OUTPUT_RECORDS")
     if size is None or rows is None:
         larger = Fix(f"raise {job.now(_SORT_MB)}, to {_LARGEST_SORT_MB} at most")
@@ -77,7 +77,7 @@ def _shuffle_wait(cause: kinds.ShuffleWait, app: Application) -> Words:
     fixes = [] if job.get(compress) == "true" else [Fix(f"set {compress}=true", {compress: "true"})]
     return Words(
         evidence=f"{cause.words(app).evidence}; that includes the start of any reducer launched after the last map",
-        fixes=[*fixes, *_combiner(job), job.scaled("mapreduce.reduce.shuffle.parallelcopies")],
+        fixes=[*fixes, *_combiner(job), job.raised("mapreduce.reduce.shuffle.parallelcopies")],
     )
 
 

@@ -54,14 +54,9 @@ class Settings(dict[str, str]):
         rows = self._app.sql(_LARGEST_COUNTER, f"stage:{stage}", counter) if self._app.has("hadoop_counter") else []
         return rows[0][0] if rows else None
 
-    def scaled(self, name: str, factor: float = 2) -> Fix:
+    def raised(self, name: str, factor: int = 2) -> Fix:
         """A value is given only where the present one is known, or it might be a step the wrong way."""
-        value = (self.number(name) or 0) * factor
-        return self.change(
-            "raise" if factor > 1 else "lower",
-            name,
-            round(value, 2) if value < 1 and "percent" in name else math.ceil(value),
-        )
+        return self.change("raise", name, math.ceil((self.number(name) or 0) * factor))
 
     def more_heap(self, stage: str | None, extra_mb: int | None = None) -> Fix:
         """By default, twice the heap."""
@@ -110,13 +105,12 @@ class Settings(dict[str, str]):
         return both(fix, self.change("lower", _SPLIT_MIN, 1)) if (self.number(_SPLIT_MIN) or 0) > 1 else fix
 
     def change(self, verb: str, name: str, value: float | None) -> Fix:
-        return (
-            Fix(f"{verb} {self.now(name)} to {value}", {name: str(value)}) if value else Fix(f"{verb} {self.now(name)}")
-        )
+        text = f"{verb} {self.now(name)}"
+        return Fix(f"{text} to {value}", {name: str(value)}) if value else Fix(text)
 
     def larger_splits(self) -> Fix:
         if "Combine" in self.input_format:
-            return self.scaled(_SPLIT_MAX, 4)
+            return self.raised(_SPLIT_MAX, 4)
         if self.input_format and not self.input_format.endswith(".TextInputFormat"):
             return Fix(f"merge small input files, or have {self.input_format.rpartition('.')[2]} make fewer splits")
         package = {True: "org.apache.hadoop.mapred.lib.", False: "org.apache.hadoop.mapreduce.lib.input.", None: ""}
@@ -127,17 +121,16 @@ class Settings(dict[str, str]):
 
     def allows_uber(self, maps: int, reduces: int, input_bytes: int | None) -> bool:
         """The application master's own test, with Hadoop's defaults for what is not known."""
-        stages = ("map", "reduce") if reduces else ("map",)
-        limits = [
+        limits: list[tuple[float | None, str, int]] = [
             (maps, "mapreduce.job.ubertask.maxmaps", 9),
             (reduces, "mapreduce.job.ubertask.maxreduces", 1),
             (input_bytes, "mapreduce.job.ubertask.maxbytes", 128 << 20),
-            *((self.number(f"mapreduce.{s}.memory.mb"), _MASTER_MEMORY[0], 1536) for s in stages),
-            *(
-                (self.number(f"mapreduce.{s}.cpu.vcores"), "yarn.app.mapreduce.am.resource.cpu-vcores", 1)
-                for s in stages
-            ),
         ]
+        for stage in ("map", "reduce") if reduces else ("map",):
+            limits.append((self.number(f"mapreduce.{stage}.memory.mb"), _MASTER_MEMORY[0], 1536))
+            limits.append(
+                (self.number(f"mapreduce.{stage}.cpu.vcores"), "yarn.app.mapreduce.am.resource.cpu-vcores", 1)
+            )
         chained = any(name.startswith("mapreduce.chain.") for name in self)
         return not chained and all((value or 0) <= (self.number(name) or usual) for value, name, usual in limits)
 

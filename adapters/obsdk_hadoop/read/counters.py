@@ -58,15 +58,11 @@ def parse(lines: Iterable[str]) -> list[Counter]:
     return counters
 
 
-def store(app: obsdk.Application, span_id: str, counters: Iterable[Counter]) -> dict[str, int]:
+def store(app: obsdk.Application, span_id: str, counters: list[Counter]) -> dict[str, int]:
     """Add counters to their table, and return those that are Hadoop's own."""
     app.create(COUNTER)
-    own = {}
-    for group, name, value in counters:
-        app.add(COUNTER.name, span_id=span_id, group_name=obsdk.redact(group), name=obsdk.redact(name), value=value)
-        if group in _OWN_GROUPS and value >= 0:
-            own[name] = value
-    return own
+    app.extend(COUNTER.name, ("span_id", "group_name", "name", "value"), ((span_id, *each) for each in counters))
+    return {name: value for group, name, value in counters if group in _OWN_GROUPS and value >= 0}
 
 
 def task_figures(stage: str, counters: Mapping[str, int], map_only: bool) -> dict[str, int | None]:

@@ -2,8 +2,8 @@
 
 import mmap
 import tempfile
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -60,16 +60,17 @@ class Event(msgspec.Struct, rename="camel"):
     total_counters: Counters | None = None
 
 
-Lose = Callable[[str, str], None]
-"""Takes a gap's code and message."""
+class Loss(NamedTuple):
+    code: str
+    message: str
 
 
-def events(source: obsdk.Source, lose: Lose) -> Iterator[Event]:
+def events(source: obsdk.Source, losses: list[Loss]) -> Iterator[Event]:
     """Every event that can be decoded. Raises `InputError` if a binary file's schema is unusable."""
-    return _binary_events(source, lose) if source.head.startswith(b"Avro-Binary") else _json_events(source, lose)
+    return _binary_events(source, losses) if source.head.startswith(b"Avro-Binary") else _json_events(source, losses)
 
 
-def _json_events(source: obsdk.Source, lose: Lose) -> Iterator[Event]:
+def _json_events(source: obsdk.Source, losses: list[Loss]) -> Iterator[Event]:
     for number, line in enumerate(source.lines(), 1):
         if number <= 2 or not line.strip():
             continue
@@ -78,7 +79,7 @@ def _json_events(source: obsdk.Source, lose: Lose) -> Iterator[Event]:
             fields = {name: _unwrapped(value) for name, value in _unwrapped(record["event"]).items()}
             event = msgspec.convert(fields | {"type": record["type"]}, Event)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            lose("bad_line", f"line {number} is no history event ({error})")
+            losses.append(Loss("bad_line", f"line {number} is no history event ({error})"))
         else:
             yield event
 
@@ -92,7 +93,7 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _binary_events(source: obsdk.Source, lose: Lose) -> Iterator[Event]:
+def _binary_events(source: obsdk.Source, losses: list[Loss]) -> Iterator[Event]:
     try:
         import fastavro
     except ImportError:
@@ -115,6 +116,7 @@ def _binary_events(source: obsdk.Source, lose: Lose) -> Iterator[Event]:
                     record: Any = fastavro.schemaless_reader(stream, schema, None, handle_unicode_errors="replace")  # type: ignore[arg-type]
                     event = msgspec.convert(record["event"] | {"type": record["type"]}, Event)
                 except Exception:  # Binary events have no framing, so nothing after a bad one can be found.
-                    lose("damaged_history", f"cut or damaged at byte {at:,}; the rest of the file was not read")
+                    message = f"cut or damaged at byte {at:,}; the rest of the file was not read"
+                    losses.append(Loss("damaged_history", message))
                     return
                 yield event

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import obsdk
 from obsdk_hadoop.read import counters
-from obsdk_hadoop.read.events import COPY_AGAIN, Counters, Event, events
-from obsdk_hadoop.read.job import JOB_ID, Job, Master
-from obsdk_hadoop.read.tables import job_span_id, write
+from obsdk_hadoop.read.events import COPY_AGAIN, Counters, Event, Loss, events
+from obsdk_hadoop.read.job import JOB_ID, Attempt, Job, Master
+from obsdk_hadoop.read.tables import write
 
 _JOB_OUTCOMES = {"JOB_FINISHED": "succeeded", "JOB_FAILED": "failed", "JOB_ERROR": "failed", "JOB_KILLED": "cancelled"}
 _ATTEMPT_OUTCOMES = {"FINISHED": "succeeded", "FAILED": "failed", "KILLED": "killed"}
@@ -19,7 +19,7 @@ def read(loader: obsdk.Loader, histories: list[obsdk.Source]) -> None:
     # Each attempt of the application master leaves a file in the staging directory; the last knows most.
     for source in sorted(histories, key=lambda source: source.name):
         try:
-            _History(loader, source).read()
+            _read_history(loader, source)
         except obsdk.InputError as error:
             loader.reject(error)
     jobs = {app.id: app for app in loader.applications if app.framework == "hadoop"}
@@ -48,72 +48,60 @@ def _read_configuration(app: obsdk.Application, source: obsdk.Source) -> None:
     source.report_damage(app)
 
 
-class _History:
-    def __init__(self, loader: obsdk.Loader, source: obsdk.Source) -> None:
-        self._loader, self._source = loader, source
-        self._losses: list[tuple[str, str]] = []
-
-    def read(self) -> None:
-        stream = events(self._source, self._lose)
-        waiting, id = [], None
-        for event in stream:
-            waiting.append(event)
-            if id := _job_id(event):
-                break
-        if not id:
-            cause = self._losses[0][1] if self._losses else f"{self._source.name}: the history names no job yet"
-            raise obsdk.InputError(f"{cause}; {COPY_AGAIN}")
-        self._job, self._app = Job(id), self._loader.application("hadoop", id, run=id)
-        for event in chain(waiting, stream):
-            self._apply(event)
-        write(self._app, self._job)
-        for loss in self._losses:
-            self._app.add_gap(*loss, COPY_AGAIN)
-        self._source.report_damage(self._app)
-
-    def _apply(self, event: Event) -> None:
-        job = self._job
-        if match := _ATTEMPT_EVENT.fullmatch(event.type):
-            self._apply_to_attempt(event, match[1])
-        elif event.type in _JOB_OUTCOMES:
-            self._end(event)
-        elif event.type == "AM_STARTED":
-            job.masters.append(Master(_ns(event.start_time), event.container_id, event.node_manager_host))
-        elif event.type in ("JOB_SUBMITTED", "JOB_INFO_CHANGED", "JOB_INITED", "JOB_QUEUE_CHANGED"):
-            job.submitted = _ns(event.submit_time) or job.submitted
-            job.launched = _ns(event.launch_time) or job.launched
-            job.name, job.user = event.job_name or job.name, event.user_name or job.user
-            job.queue = event.job_queue_name or job.queue
-            if event.type == "JOB_INITED":
-                job.uber = event.uberized
-                job.tasks = {"map": event.total_maps or 0, "reduce": event.total_reduces or 0}
-        elif not event.type.startswith("TASK_"):  # A task's events repeat those of its attempts.
-            self._app.ignored_events[event.type] += 1
-
-    def _apply_to_attempt(self, event: Event, change: str) -> None:
-        attempt = self._job.attempt(event.attempt_id or "")
-        if attempt is None:
-            self._lose("bad_event", f"{event.type} names no attempt of {self._job.id}")
-        elif change == "STARTED":
-            attempt.start, attempt.container = _ns(event.start_time), event.container_id
-            attempt.host, attempt.locality = event.tracker_name, event.locality
-            attempt.speculative = event.avataar == "SPECULATIVE" if event.avataar else None
+def _read_history(loader: obsdk.Loader, source: obsdk.Source) -> None:
+    losses: list[Loss] = []
+    stream, opening, id = events(source, losses), [], None
+    while not id and (event := next(stream, None)):
+        opening.append(event)
+        id = _job_id(event)
+    if not id:
+        cause = losses[0].message if losses else "the history names no job yet"
+        raise obsdk.InputError(f"{source.name}: {cause}; {COPY_AGAIN}")
+    job, app = Job(id), loader.application("hadoop", id, run=id)
+    for event in chain(opening, stream):
+        if not (change := _ATTEMPT_EVENT.fullmatch(event.type)):
+            _apply_to_job(app, job, event)
+        elif attempt := job.attempt(event.attempt_id or ""):
+            _apply_to_attempt(app, attempt, event, change[1])
+            if change[1] == "FINISHED" and attempt.start is None:
+                losses.append(Loss("missing_events", f"{attempt.id} ends but never starts"))
         else:
-            attempt.finish(_ATTEMPT_OUTCOMES[change], _ns(event.finish_time), event.error)
-            if change == "FINISHED":
-                attempt.map_end, attempt.shuffle_end = _ns(event.map_finish_time), _ns(event.shuffle_finish_time)
-                attempt.sort_end = _ns(event.sort_finish_time)
-                if attempt.start is None:
-                    self._lose("missing_events", f"{attempt.id} ends but never starts")
-            attempt.counters |= counters.store(self._app, attempt.span_id, _flat(event.counters))
+            losses.append(Loss("bad_event", f"{event.type} names no attempt of {job.id}"))
+    write(app, job)
+    for code, message in losses:
+        app.add_gap(code, f"{source.name}: {message}", COPY_AGAIN)
+    source.report_damage(app)
 
-    def _end(self, event: Event) -> None:
-        job = self._job
+
+def _apply_to_job(app: obsdk.Application, job: Job, event: Event) -> None:
+    if event.type in _JOB_OUTCOMES:
         job.status, job.end, job.diagnostics = _JOB_OUTCOMES[event.type], _ns(event.finish_time), event.diagnostics
-        counters.store(self._app, job_span_id(job), _flat(event.total_counters))
+        counters.store(app, job.span_id, _flat(event.total_counters))
+    elif event.type == "AM_STARTED":
+        job.masters.append(Master(_ns(event.start_time), event.container_id, event.node_manager_host))
+    elif event.type in ("JOB_SUBMITTED", "JOB_INFO_CHANGED", "JOB_INITED", "JOB_QUEUE_CHANGED"):
+        job.submitted = _ns(event.submit_time) or job.submitted
+        job.launched = _ns(event.launch_time) or job.launched
+        job.name, job.user = event.job_name or job.name, event.user_name or job.user
+        job.queue = event.job_queue_name or job.queue
+        if event.type == "JOB_INITED":
+            job.uber = event.uberized
+            job.tasks = {"map": event.total_maps or 0, "reduce": event.total_reduces or 0}
+    elif not event.type.startswith("TASK_"):  # A task's events repeat those of its attempts.
+        app.ignored_events[event.type] += 1
 
-    def _lose(self, code: str, message: str) -> None:
-        self._losses.append((code, f"{self._source.name}: {message}"))
+
+def _apply_to_attempt(app: obsdk.Application, attempt: Attempt, event: Event, change: str) -> None:
+    if change == "STARTED":
+        attempt.start, attempt.container = _ns(event.start_time), event.container_id
+        attempt.host, attempt.locality = event.tracker_name, event.locality
+        attempt.speculative = event.avataar == "SPECULATIVE" if event.avataar else None
+        return
+    attempt.finish(_ATTEMPT_OUTCOMES[change], _ns(event.finish_time), event.error)
+    attempt.counters |= counters.store(app, attempt.span_id, _flat(event.counters))
+    if change == "FINISHED":
+        attempt.map_end, attempt.shuffle_end = _ns(event.map_finish_time), _ns(event.shuffle_finish_time)
+        attempt.sort_end = _ns(event.sort_finish_time)
 
 
 def _job_id(event: Event) -> str | None:

@@ -87,6 +87,10 @@ class Job:
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
     @property
+    def span_id(self) -> str:
+        return f"job:{self.id}"
+
+    @property
     def local(self) -> bool:
         """Whether it ran inside its client, without YARN."""
         return self.id.startswith("job_local")

@@ -151,22 +151,16 @@ class _Process:
         return attempt
 
     def _read_container(self, record: obsdk.LogRecord) -> None:
-        try:
-            container = msgspec.json.decode(record.json, type=_Container)
-        except ValueError as error:
-            self._log.add_gap("bad_event", f"a container's description is unusable: {error}", "copy the file again")
-            return
-        if named := _CONTAINER.fullmatch(container.id or ""):
+        container = self._log.decode(record, _Container)
+        if container and (named := _CONTAINER.fullmatch(container.id or "")):
             self._container = named[0]
             self._use(named[1])
-            self._sole = self._job.attempt(container.attempt or "")
+            job = self._job
+            self._sole = job.attempt(container.attempt or "")
             if settings := container.settings:
-                self._app(self._job).add_settings(settings)
-                self._job.name, self._job.user = (
-                    settings.get("mapreduce.job.name"),
-                    settings.get("mapreduce.job.user.name"),
-                )
-                self._job.queue = settings.get("mapreduce.job.queuename")
+                self._app(job).add_settings(settings)
+                job.name, job.user = settings.get("mapreduce.job.name"), settings.get("mapreduce.job.user.name")
+                job.queue = settings.get("mapreduce.job.queuename")
 
     # The client
 

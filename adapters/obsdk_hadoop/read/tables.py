@@ -13,10 +13,6 @@ _SLIGHT_SHUFFLE_BYTES = 16 << 20
 _SLIGHT_SHUFFLE_MAPS = 100
 
 
-def job_span_id(job: Job) -> str:
-    return f"job:{job.id}"
-
-
 def write(app: obsdk.Application, job: Job) -> None:
     by_stage: dict[str, list[Attempt]] = {}
     for attempt in job.attempts.values():
@@ -44,7 +40,7 @@ def _write_job(app: obsdk.Application, job: Job) -> None:
         app.ended = app.end_ns is not None
     app.add(
         "span",
-        id=job_span_id(job),
+        id=job.span_id,
         kind="job",
         name=job.name or job.id,
         key=job.id,
@@ -84,7 +80,7 @@ def _write_masters(app: obsdk.Application, job: Job) -> None:
         app.add(
             "span",
             id=f"restart:{number}",
-            parent_id=job_span_id(job),
+            parent_id=job.span_id,
             kind="restart",
             name="application master restart",
             process_id=old.container,
@@ -107,7 +103,7 @@ def _write_stage(app: obsdk.Application, job: Job, stage: str, attempts: list[At
     app.add(
         "span",
         id=f"stage:{stage}",
-        parent_id=job_span_id(job),
+        parent_id=job.span_id,
         kind="stage",
         name=stage,
         key=stage,
