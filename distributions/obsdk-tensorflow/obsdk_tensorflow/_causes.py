@@ -5,6 +5,7 @@ from typing import Literal
 
 import obsdk
 from obsdk import Fix, Words, counted, format_seconds
+from obsdk_tensorflow._pipeline import Stage
 
 Limit = Literal["serial", "no_prefetch", "no_cache", "python", "work"]
 NOTABLE = 0.1
@@ -52,12 +53,10 @@ class InputWait(StepCause):
     cores: int | None
     function_ops: list[str]
     """The dearest types of op in the stage's function."""
-    _kind: str
+    _stage: Stage
     _limits: Mapping[Limit, float]
     """The best first, each with its price for a step, or 0."""
-    _fused: bool
     _in_interleave: bool
-    _feeds_cache: bool
 
     def words(self, app: obsdk.Application) -> Words:
         width = "serial" if self.parallelism == 1 else f"only {self.parallelism}-way parallel"
@@ -70,7 +69,7 @@ class InputWait(StepCause):
         }[self.limit]
         line = " > ".join(f"[{stage}]" if stage == self.stage else stage for stage in self.pipeline)
         evidence = f"steps waited {format_seconds(self.waited_s)} ({self.waited_s / app.seconds:.0%}) for {line}"
-        if self._fused:
+        if self._stage.name == "MapAndBatch":
             evidence += ", which tf.data fused with the batch after it"
         if self.function_ops:
             evidence += f". Its function's time is in {' and '.join(self.function_ops)}"
@@ -78,7 +77,7 @@ class InputWait(StepCause):
         if self.holds_gil:
             evidence += ", and it holds the GIL, for which the steps' own Python waits too"
             no_help = "num_parallel_calls or prefetch, as only one thread runs Python at a time"
-        once = ". It feeds a cache, so only the first epoch gains" if self._feeds_cache else ""
+        once = ". It feeds a cache, so only the first epoch gains" if self._stage.feeds_cache else ""
         prices = {k: f" (about {format_seconds(s)} a step)" for k, s in self._limits.items() if s and k != self.limit}
         return Words(
             summary,
@@ -89,7 +88,9 @@ class InputWait(StepCause):
         )
 
     def _fix(self, limit: Limit) -> str:
-        call = {"Map": "that .map()", "Interleave": "that .interleave()"}.get(self._kind, f"the {self.stage} stage")
+        call = {"Map": "that .map()", "Interleave": "that .interleave()"}.get(
+            self._stage.kind, f"the {self.stage} stage"
+        )
         parallel = (
             f"give {'the .interleave() around it' if self._in_interleave else call} num_parallel_calls=tf.data.AUTOTUNE"
         )
@@ -101,7 +102,7 @@ class InputWait(StepCause):
             "no_cache": f"add .cache() after {call}, with any shuffle and repeat after the cache, "
             "if its output fits in memory and never varies",
             "python": "replace from_generator() with tf.data's own sources, and do its work in a parallel .map() of ops"
-            if self._kind == "Generator"
+            if self._stage.kind == "Generator"
             else "write the function with TensorFlow's ops, in place of tf.py_function or tf.numpy_function",
             "work": f"make {call} cheaper, or do its work once, before training",
         }[limit]
@@ -175,7 +176,7 @@ class SlowWorker(StepCause):
     """The operator whose time is furthest above the others'."""
 
     def words(self, app: obsdk.Application) -> Words:
-        names = ", ".join(self.workers[:5]) + (", ..." if len(self.workers) > 5 else "")
+        names = obsdk.listed(self.workers, 5)
         return Words(
             f"The slow worker {self.workers[0]}",
             f"its own part of a step takes {format_seconds(self.own_step_s)}, against "

@@ -28,14 +28,11 @@ class Profile:
         if host is None:
             raise obsdk.InputError(f"{source.name}: has no host events; profile some steps, with host_tracer_level=2")
         first_ns = min(line.timestamp_ns for line in host.lines)
-        self.host = Events(host, first_ns)
-        self.devices = [
-            Events(plane, first_ns) for plane in space.planes if plane.name.startswith("/device:") and plane.lines
-        ]
-        facts = [_stats(plane.stats, _names(plane.stat_names)) for plane in space.planes]
-        self.origin_ns: int = first_ns + next(
-            (int(f["profile_start_time"]) for f in facts if "profile_start_time" in f), 0
-        )
+        devices = [plane for plane in space.planes if plane.name.startswith("/device:") and plane.lines]
+        self.planes = [Events(plane, first_ns) for plane in (host, *devices)]
+        self.host, *self.devices = self.planes
+        starts = (_stats(plane.stats, _names(plane.stat_names)).get("profile_start_time") for plane in space.planes)
+        self.origin_ns: int = first_ns + next((start for start in starts if isinstance(start, int)), 0)
 
 
 class Events:
@@ -43,7 +40,7 @@ class Events:
 
     def __init__(self, plane: Any, first_ns: int) -> None:
         self.plane: str = plane.name
-        self.threads: list[tuple[int, str]] = [(line.id, line.name) for line in plane.lines]
+        self.threads: list[str] = [line.name for line in plane.lines]
         self.stat_names = _names(plane.stat_names)
         self._encoded: list[bytes] = []
         for line in plane.lines:

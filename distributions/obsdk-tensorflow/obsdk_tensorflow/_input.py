@@ -62,11 +62,9 @@ def _cause(run: Run, stage: Stage) -> InputWait:
         parallelism=stage.parallelism,
         cores=worker.pipeline.cores,
         function_ops=[op for op, ns in stage.ops.most_common(2) if ns >= _OPS_NAMED * stage.ops.total()],
-        _kind=stage.kind,
+        _stage=stage,
         _limits={limit: prices.get(limit, 0) / len(worker.steps) / 1e9 for limit in limits},
-        _fused=stage.name == "MapAndBatch",
         _in_interleave=parallel not in (None, stage),
-        _feeds_cache=stage.feeds_cache,
     )
 
 

@@ -102,7 +102,7 @@ class Pipeline:
 
     def does(self, events: Array) -> Array:
         """Whether each event is part of a stage's function, rather than of the model."""
-        pooled = np.array([name.startswith("tf_data_private") for _, name in self._host.threads])
+        pooled = np.array([name.startswith("tf_data_private") for name in self._host.threads])
         return np.asarray(pooled[self._host.thread[events]] | (self._host.enclosing(events, self._runs) >= 0))
 
     def _function_runs(self) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ class Pipeline:
             consumer[stage.events] = positions[stage.consumer] if stage.consumer else -1
         detached = host.named("InstantiatedCapturedFunction::RunAsync")
         owner[detached] = consumer[host.preceding(detached, np.flatnonzero(consumer >= 0))]
-        executions = host.named("ExecutorState::Process" if len(calls) else "(?!)")
+        executions = host.named("ExecutorState::Process") if len(calls) else calls
         call_ids, ids = host.numbers(calls, "id"), host.numbers(executions, "id")
         known, order = np.isin(ids, call_ids), np.argsort(call_ids)
         owner[executions[known]] = owner[calls[order[np.searchsorted(call_ids, ids[known], sorter=order)]]]

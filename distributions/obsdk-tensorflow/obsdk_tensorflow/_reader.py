@@ -49,7 +49,7 @@ def read(sources: Sequence[obsdk.Source], loader: obsdk.Loader) -> None:
             runs.append([worker])
     for workers in runs:
         first = workers[0]
-        id = f"{first.name}-{(first.profile.origin_ns + first.start) // 1_000_000}"
+        id = f"{first.name}-{first.dates_ns[0] // 1_000_000}"
         app = loader.application("tensorflow", id, run=first.profile.source.name)
         RUNS[app] = Run(workers)
         _fill(app, RUNS[app])
@@ -57,23 +57,21 @@ def read(sources: Sequence[obsdk.Source], loader: obsdk.Loader) -> None:
 
 def _ran_together(one: Worker, other: Worker) -> bool:
     """A session's folder has a file for each host. Workers that profile themselves have a folder each."""
-    folder, same_folder = one.profile.source.folder, one.profile.source.folder == other.profile.source.folder
-    if same_folder and folder.parent.name == "profile":
+    folder = one.profile.source.folder
+    if folder == other.profile.source.folder and folder.parent.name == "profile":
         return True
-    starts, ends = zip(
-        *((w.profile.origin_ns + w.start, w.profile.origin_ns + w.end) for w in (one, other)), strict=True
-    )
-    overlap = _EARLIEST_DATE_NS < max(starts) < min(ends)
-    return overlap and starts[0] != starts[1] and one.exchanges and other.exchanges
+    (start, end), (other_start, other_end) = one.dates_ns, other.dates_ns
+    overlap = _EARLIEST_DATE_NS < max(start, other_start) < min(end, other_end)
+    return overlap and start != other_start and one.exchanges and other.exchanges
 
 
 def _fill(app: obsdk.Application, run: Run) -> None:
-    slowest, origin = run.slowest, run.slowest.profile.origin_ns
-    source = run.workers[0].profile.source
+    slowest, source = run.slowest, run.workers[0].profile.source
     in_logdir = source.folder.parent.name == "profile"
     parts = [part for part in source.folder.parts if part not in ("plugins", "profile")]
     app.name = "/".join(parts[-3:]).lstrip("/") if in_logdir else source.path.name
-    app.start_ns, app.end_ns, app.ended, app.scheduled = origin + slowest.start, origin + slowest.end, True, False
+    app.start_ns, app.end_ns = slowest.dates_ns
+    app.ended, app.scheduled = True, False
     hosts = Counter(worker.name for worker in run.workers)
     for number, worker in enumerate(run.workers):
         host = worker.name
@@ -83,8 +81,7 @@ def _fill(app: obsdk.Application, run: Run) -> None:
         _add_worker(app, worker, f"worker:{number}", "job" if worker is slowest else "phase")
     _add_path(app, run, f"worker:{run.workers.index(slowest)}")
     _add_operators(app, slowest)
-    workers = run.workers
-    app.create(EVENT, lambda: _events(workers))
+    app.create(EVENT, lambda: _events(run.workers))
     app.notes += _notes(run)
 
 
@@ -100,8 +97,8 @@ def _add_worker(app: obsdk.Application, worker: Worker, process: str, step_kind:
         for n, (name, start, end) in enumerate(worker.steps)
     )
     app.extend("span", _SPAN, steps)
-    for events in (profile.host, *profile.devices):
-        threads = [(f"{process}{events.plane}/{n}", process, name) for n, (_, name) in enumerate(events.threads)]
+    for events in profile.planes:
+        threads = [(f"{process}{events.plane}/{n}", process, name) for n, name in enumerate(events.threads)]
         app.extend("thread", ("id", "process_id", "name"), threads)
     profile.source.report_damage(app)
     for problem in profile.problems:
@@ -146,7 +143,7 @@ def _add_operators(app: obsdk.Application, worker: Worker) -> None:
 
 def _events(workers: list[Worker]) -> Iterator[tuple[str, str, int, int]]:
     for number, worker in enumerate(workers):
-        for events in (worker.profile.host, *worker.profile.devices):
+        for events in worker.profile.planes:
             threads = [f"worker:{number}{events.plane}/{n}" for n in range(len(events.threads))]
             names, origin = [obsdk.redact(name) for name in events.names], worker.profile.origin_ns
             texts = map(threads.__getitem__, events.thread), map(names.__getitem__, events.name)

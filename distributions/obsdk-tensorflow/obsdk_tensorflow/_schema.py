@@ -23,7 +23,7 @@ _MESSAGES = {
     },
     "Entry": {"id": (1, "int"), "value": (2, "Name")},
     "Name": {"name": (2, "text")},
-    "Line": {"id": (1, "int"), "name": (2, "text"), "timestamp_ns": (3, "int"), "events": (4, "*bytes")},
+    "Line": {"name": (2, "text"), "timestamp_ns": (3, "int"), "events": (4, "*bytes")},
     "Event": {"stats": (4, "*Stat")},
     "Stat": {"name": (1, "int"), "uint": (3, "int"), "int": (4, "int"), "text": (5, "text"), "text_id": (7, "int")},
     # Many events, or many stats, read as one message. See `columns`.

@@ -68,7 +68,7 @@ class Worker:
         idle = whole - tracing - self.ops.busy
         waits = idle & (host.cover(requests) | _renewing_iterators(host))
         exchanges = Intervals([], [])
-        for events in (host, *profile.devices):
+        for events in profile.planes:
             exchanges |= events.cover(events.named(_COLLECTIVE))
         self.exchanges = bool(exchanges.ns)
         exchanges &= idle - waits
@@ -81,12 +81,17 @@ class Worker:
         pipeline.measure(ops[of_data], whole)
         pipeline.blame(waits)
         pipeline.blame_for_gil(in_python)
-        for events in (host, *profile.devices):
+        for events in profile.planes:
             events.forget_stats()
 
     @property
     def ns(self) -> int:
         return self.end - self.start
+
+    @property
+    def dates_ns(self) -> tuple[int, int]:
+        """Its start and end, since the epoch."""
+        return self.profile.origin_ns + self.start, self.profile.origin_ns + self.end
 
     def by_step(self, time: Intervals) -> Array:
         """Its nanoseconds from each step's start to the next one's."""
@@ -149,7 +154,7 @@ def op_type(label: str) -> str:
 
 def _kernels(device: Events) -> tuple[Array, Array, list[str]]:
     """A GPU's kernels or a TPU's ops, each named after the op that it is part of. Other lines repeat these."""
-    lines = np.array([name.startswith("Stream") or name == "XLA Ops" for _, name in device.threads])
+    lines = np.array([name.startswith("Stream") or name == "XLA Ops" for name in device.threads])
     kernels = np.setdiff1d(np.flatnonzero(lines[device.thread]), device.named(_COLLECTIVE))
     ops = device.numbers(kernels, "tf_op" if "tf_op" in device.stat_names.values() else "level 0")
     keys, labels = np.unique(np.where(ops > 0, ops, -1 - device.name[kernels]), return_inverse=True)
