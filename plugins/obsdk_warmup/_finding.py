@@ -77,7 +77,7 @@ class ColdJvms(kinds.WarmUp):
             evidence += f". It also took {format_seconds(self._opening_s)} before its first stage"
             basis = "a warm JVM would also start and plan sooner, and this run cannot show by how much"
         if late := [str(batch["batch"]) for batch in self.late_batches]:
-            listed = f"batch{'es' if len(late) > 1 else ''} {', '.join(late[:8])}{' and more' if late[8:] else ''}"
+            listed = f"batch{'es' if len(late) > 1 else ''} {obsdk.listed(late, 8)}"
             evidence += f". It made {listed} take over {format_seconds(self.objective_s or 0)}"
         fixes = [obsdk.Fix("keep JVMs for longer"), obsdk.Fix("start them with a class-data-sharing archive")]
         return obsdk.Words(summary, evidence, fixes, basis=basis)

@@ -44,6 +44,14 @@ def test_where_it_does_not_compile_the_capture_is_still_built(tmp_path):
 
 @pytest.mark.live
 @pytest.mark.extended
+def test_scaling_warms_no_executor_where_warm_up_is_turned_off(tmp_path):
+    conf = {f"spark.obsdk.{ENABLED}": "false"}
+    run = scale_out.run(spark(), tmp_path, "jvm", "batches=1", "add", run_options=["--scaling"], conf=conf)
+    assert (run.warm_ups["1"]["state"], run.warm_ups["1"]["taskCount"]) == ("skipped", 0)
+
+
+@pytest.mark.live
+@pytest.mark.extended
 def test_the_one_setting_from_setup_is_enough(tmp_path):
     obsdk.setup("spark", tmp_path / "setup", classpath=[spark().jars])
     conf = scale_out.ONE_EXECUTOR_AT_FIRST | {

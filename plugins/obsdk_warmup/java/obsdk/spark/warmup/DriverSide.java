@@ -22,26 +22,27 @@ final class DriverSide extends SparkListener implements DriverPlugin {
     private final Set<String> joined = ConcurrentHashMap.newKeySet();
     private SparkContext spark;
     private Requests requests;
+    /** Null if warm-up is turned off. */
     private Cookbook cookbook;
     private Carrier carrier;
     private String fault;
 
     @Override
     public Map<String, String> init(SparkContext context, PluginContext plugin) {
+        spark = context;
+        if (spark.isLocal()) {
+            Outcome.LOG.warn("Warm-up does nothing in local mode, which has no executor JVMs");
+            return Collections.emptyMap();
+        }
         try {
-            spark = context;
-            if (spark.isLocal()) {
-                Outcome.LOG.warn("Warm-up does nothing in local mode, which has no executor JVMs");
-            } else {
-                cookbook = new Cookbook(spark);
-                // On a queue of its own it can neither delay the job's listeners nor make them drop events.
-                spark.listenerBus().addToQueue(this, "warmUp");
-            }
+            cookbook = Options.warms(spark.conf()) ? new Cookbook(spark) : null;
+            // On a queue of its own it can neither delay the job's listeners nor make them drop events.
+            spark.listenerBus().addToQueue(this, "warmUp");
         } catch (Throwable failure) {
             fault = Outcome.describe(failure);
             Outcome.LOG.warn("Executors will join cold: {}", fault);
         }
-        if (!context.isLocal() && Options.scales(context.conf())) {
+        if (Options.scales(spark.conf())) {
             offerScaling();
         }
         return Collections.emptyMap();
@@ -70,7 +71,9 @@ final class DriverSide extends SparkListener implements DriverPlugin {
     @Override
     public void onJobStart(SparkListenerJobStart job) {
         try {
-            cookbook.learn(job);
+            if (cookbook != null) {
+                cookbook.learn(job);
+            }
         } catch (Throwable failure) {
             cookbook.lastFailure = Outcome.describe(failure);
         }
@@ -97,11 +100,16 @@ final class DriverSide extends SparkListener implements DriverPlugin {
 
     /** A carrier and the recipes, or the outcome if there is nothing to do. */
     private Object work(String executor) {
+        if (fault != null) {
+            return new Outcome(executor, "failed", fault);
+        }
+        if (cookbook == null) {
+            return new Outcome(executor, "skipped", Options.PREFIX + "warm_up.enabled is false");
+        }
         try {
-            List<Recipe> recipes = fault == null ? cookbook.recipes() : Collections.emptyList();
+            List<Recipe> recipes = cookbook.recipes();
             if (recipes.isEmpty()) {
-                String reason = fault == null ? cookbook.lastFailure : fault;
-                return reason != null ? new Outcome(executor, "failed", reason)
+                return cookbook.lastFailure != null ? new Outcome(executor, "failed", cookbook.lastFailure)
                         : new Outcome(executor, "skipped", "there is no recent job to learn from");
             }
             List<Object> broadcasts = new ArrayList<>();

@@ -20,7 +20,6 @@ final class Gate extends RpcEndpointRef {
     final transient CoarseGrainedExecutorBackend backend;
     private final transient RpcEndpointRef driver;
     private final transient Runnable whenHeld;
-    private transient volatile Object held;
 
     /** {@code whenHeld} runs on a thread of its own, and the gate opens when it ends. */
     Gate(SparkEnv env, Runnable whenHeld) {
@@ -41,25 +40,20 @@ final class Gate extends RpcEndpointRef {
             return;
         }
         backend.driver_$eq(Option.apply(driver));
-        held = message;
         try {
-            Threads.start("obsdk-warm-up-gate", () -> {
-                try {
-                    whenHeld.run();
-                } finally {
-                    open();
-                }
-            });
+            Threads.start("obsdk-warm-up-gate", () -> hold(message));
         } catch (Throwable noThread) {
-            open();
+            driver.send(message);
         }
     }
 
-    private synchronized void open() {
-        if (held != null) {
-            driver.send(held);
-            held = null;
+    private Void hold(Object launched) {
+        try {
+            whenHeld.run();
+        } finally {
+            driver.send(launched);
         }
+        return null;
     }
 
     @Override

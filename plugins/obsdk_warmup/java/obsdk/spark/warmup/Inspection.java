@@ -2,13 +2,13 @@ package obsdk.spark.warmup;
 
 import java.io.IOException;
 import java.io.ObjectOutputStream;
-import java.io.OutputStream;
 import java.lang.invoke.SerializedLambda;
 import java.security.CodeSource;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.commons.io.output.NullOutputStream;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodeAndComment;
 import org.apache.spark.sql.execution.BaseSubqueryExec;
@@ -41,13 +41,7 @@ final class Inspection extends ObjectOutputStream {
     private final Object subject;
 
     Inspection(Object subject) throws IOException {
-        super(new OutputStream() {
-            @Override
-            public void write(int octet) {}
-
-            @Override
-            public void write(byte[] data, int offset, int length) {}
-        });
+        super(new NullOutputStream());
         this.subject = subject;
         enableReplaceObject(true);
         writeObject(subject);

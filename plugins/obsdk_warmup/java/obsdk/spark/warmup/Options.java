@@ -15,6 +15,11 @@ final class Options {
 
     private Options() {}
 
+    /** Scaling loads the manager too, and warms the executors that it adds unless it is told not to. */
+    static boolean warms(SparkConf conf) {
+        return read(conf, "warm_up.enabled", "true", "true or false", Boolean::parseBoolean);
+    }
+
     static boolean scales(SparkConf conf) {
         return read(conf, "scale.enabled", "false", "true or false", Boolean::parseBoolean);
     }

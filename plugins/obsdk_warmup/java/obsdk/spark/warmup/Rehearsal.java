@@ -12,23 +12,14 @@ import org.apache.spark.sql.execution.datasources.WriteJobDescription;
 import scala.collection.Iterator;
 
 /** One stage, run once on a little data. */
-final class Rehearsal implements Launcher.Work {
+final class Rehearsal {
     /** A join or an explode can make any number of rows from a few. */
     private static final int MAX_OUTPUT_ROWS = 100_000;
 
-    private final Step step;
-    private final Scratch scratch;
-    private final int rows;
+    private Rehearsal() {}
 
-    Rehearsal(Step step, Scratch scratch, int rows) {
-        this.step = step;
-        this.scratch = scratch;
-        this.rows = rows;
-    }
-
-    @Override
     @SuppressWarnings("unchecked")
-    public void run(TaskContext task) throws Exception {
+    static void run(Step step, Scratch scratch, int rows, TaskContext task) throws Exception {
         IsolatingInput input = new IsolatingInput(step, scratch, rows);
         List<Part> parts = (List<Part>) ((Object[]) input.readObject())[2];
         // Production finds this code in Spark's cache, even where the operator may not run here.
@@ -37,12 +28,13 @@ final class Rehearsal implements Launcher.Work {
         }
         for (Part part : parts) {
             if (part.partitions.length > 0) {
-                run(part, part.partitions[scratch.choice % part.partitions.length], task);
+                run(part, scratch, task);
             }
         }
     }
 
-    private void run(Part part, Partition partition, TaskContext task) throws Exception {
+    private static void run(Part part, Scratch scratch, TaskContext task) throws Exception {
+        Partition partition = part.partitions[scratch.choice % part.partitions.length];
         Sample rdd = Sample.of(part.rdd, MAX_OUTPUT_ROWS);
         if (part.output instanceof ShuffleDependency) {
             boolean remote = (scratch.choice + scratch.stateVersion) % 2 == 1;

@@ -96,7 +96,7 @@ final class Rounds {
     /** Gives the first error, or null. */
     private String runSteps(Scratch scratch, int rows) throws Exception {
         for (Step step : scratch.recipe.steps) {
-            String error = launcher.run(step.name, scratch.recipe, new Rehearsal(step, scratch, rows));
+            String error = launcher.run(step.name, scratch.recipe, task -> Rehearsal.run(step, scratch, rows, task));
             if (error != null) {
                 return step.name + ": " + error;
             }

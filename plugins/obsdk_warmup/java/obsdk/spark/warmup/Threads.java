@@ -8,10 +8,6 @@ import java.util.concurrent.FutureTask;
 final class Threads {
     private Threads() {}
 
-    static Future<Object> start(String name, Runnable work) {
-        return start(name, java.util.concurrent.Executors.callable(work));
-    }
-
     static <T> Future<T> start(String name, Callable<T> work) {
         FutureTask<T> future = new FutureTask<>(work);
         Thread thread = new Thread(future, name);
