@@ -1,6 +1,7 @@
 """Put a recording into an application's tables."""
 
-import msgspec
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 import obsdk
@@ -71,15 +72,13 @@ def _add_threads(app: obsdk.Application, timeline: Timeline, match: Match, ids: 
             app.add("thread", id=thread_id, name=timeline.names[life], inferred=False, **known)
 
 
-def _insert(app: obsdk.Application, table: str, rows: Columns, labels: dict[str, object]) -> None:
-    """Add rows, with NULL for ABSENT. Millions of them never become tuples: SQL looks their labels up."""
-    cells = (f"""from_json(?, '["VARCHAR"]')[_{n} + 1]""" if n in labels else f"nullif(_{n}, {ABSENT})" for n in rows)
-    arrays = (f"""unnest(from_json(?, '["BIGINT"]')) as _{name}""" for name in rows)
-    names = ", ".join(_RENAMED.get(name, name) for name in rows)
-    statement = f"insert into {table} ({names}) select {', '.join(cells)} from (select {', '.join(arrays)})"
+def _insert(app: obsdk.Application, table: str, rows: Columns, labels: Mapping[str, Sequence[str | None]]) -> None:
+    """Add rows, with its label for each number that has one, and NULL for ABSENT."""
+    texts = {name: np.array([*labels[name], None], object) for name in labels}
     for at in range(0, len(rows["life"]), _BATCH_ROWS):
-        values = [
-            *(labels[n] for n in rows if n in labels),
-            *(c[at : at + _BATCH_ROWS].tolist() for c in rows.values()),
-        ]
-        app.sql(statement, *(msgspec.json.encode(column).decode() for column in values))
+        columns = {}
+        for name, values in rows.items():
+            batch = values[at : at + _BATCH_ROWS]
+            cells = texts[name][batch] if name in texts else np.where(batch == ABSENT, None, batch)
+            columns[_RENAMED.get(name, name)] = cells.tolist()
+        app.extend_columns(table, columns)
