@@ -7,17 +7,12 @@ import obsdk
 
 @obsdk.hookimpl
 def obsdk_analyses() -> list[obsdk.Analysis]:
-    from obsdk_warmup import _estimate, _finding
+    from obsdk_warmup._finding import ColdJvms, find, panels
 
     return [
-        obsdk.Analysis(name="warm-up", run=_estimate.estimate, after=("critical_path",), makes=("warm_up",)),
         obsdk.Analysis(
-            name="warm-up finding",
-            run=_finding.find,
-            finds=(_finding.ColdJvms,),
-            needs=("warm_up",),
-            panels=_finding.panels,
-        ),
+            name="warm-up", run=find, finds=(ColdJvms,), after=("critical_path",), makes=("warm_up",), panels=panels
+        )
     ]
 
 

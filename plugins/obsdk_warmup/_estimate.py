@@ -12,17 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 import obsdk
-from obsdk import Column as C
-
-WARM_UP = obsdk.Table(
-    "warm_up",
-    "The tasks that ran on a cold JVM.",
-    (
-        C("span_id", "ID", "The task."),
-        C("process_id", "ID", "Its JVM."),
-        C("excess_ns", "BIGINT", "How much longer it took than its like on a warm JVM, allowing for input size."),
-    ),
-)
 
 _MS = 1_000_000
 _FIRST_TASKS = 1000
@@ -40,10 +29,11 @@ _VARYING = re.compile(r"\b\w*\d\w*")
 """Ids, numbers and dates, which differ from round to round."""
 
 
-class _Task(NamedTuple):
+class Task(NamedTuple):
     id: str
-    process: str
-    slots: int
+    stage_span_id: str
+    jvm: obsdk.Process
+    start: int
     like: str
     partition: int | None
     wall: int
@@ -51,9 +41,14 @@ class _Task(NamedTuple):
     """Time that is warm-up whatever its peers took: unpacking, and where captured, code generation and worker start."""
     size: int
     in_cold_jvm: bool
+    excess: int = 0
+
+    @property
+    def slots(self) -> int:
+        return self.jvm.slots or 1
 
 
-def _early_tasks(app: obsdk.Application) -> Iterator[_Task]:
+def _early_tasks(app: obsdk.Application) -> Iterator[Task]:
     """Each JVM's first tasks in order of start, if any JVM was cold."""
     tasks, classes, first_use = app.timeline.tasks, dict[str, float](), defaultdict[str, float](float)
     for id, name, value in app.rows("measure", "subject_id", "name", "value", name=_MEASURES):
@@ -86,11 +81,11 @@ def _early_tasks(app: obsdk.Application) -> Iterator[_Task]:
         if early[own].any()
     }
     size = np.where(rows, rows, tasks.sum_of("input_bytes", "shuffle_read_bytes"))
-    columns = (tasks.id, tasks.process, tasks.parent, tasks.wall_ns, unpacking, size, partition)
-    for id, process, parent, wall, unpacked, data, part in zip(*(tasks.listed(c[early]) for c in columns), strict=True):
-        jvm, certain = tasks.processes[process], min(unpacked + round(first_use.get(id, 0)), wall)
-        like = likes[tasks.parents[parent].id]
-        yield _Task(id, jvm.id, jvm.slots or 1, like, part, wall, certain, data, process in cold)
+    columns = (tasks.id, tasks.parent, tasks.process, tasks.start_ns, partition, tasks.wall_ns, unpacking, size)
+    listed = (tasks.listed(column[early]) for column in columns)
+    for id, parent, process, start, part, wall, unpacked, data in zip(*listed, strict=True):
+        stage, certain = tasks.parents[parent].id, min(unpacked + round(first_use.get(id, 0)), wall)
+        yield Task(id, stage, tasks.processes[process], start, likes[stage], part, wall, certain, data, process in cold)
 
 
 def _work(app: obsdk.Application, stage_span_id: str) -> str:
@@ -103,28 +98,23 @@ def _was_slow_to_start(app: obsdk.Application, jvm: obsdk.Process) -> bool:
     return bool(jvm.role == "driver" and jvm.start_ns and app.start_ns and jvm.start_ns - app.start_ns > _COLD_START_NS)
 
 
-def estimate(app: obsdk.Application) -> None:
-    if app.streaming or not app.has("task"):
-        return
-    alike: dict[str, dict[str, list[_Task]]] = defaultdict(lambda: defaultdict(list))
+def cold_tasks(app: obsdk.Application) -> list[Task]:
+    """Those with an excess, the worst first."""
+    alike: dict[str, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
     worked: Counter[str] = Counter()
     young = set()
     for task in _early_tasks(app):
-        alike[task.like][task.process].append(task)
+        alike[task.like][task.jvm.id].append(task)
         # A JVM that has worked for this long is warm, and a task this long is slow for other reasons.
-        if worked[task.process] < _WARM_AFTER_NS * task.slots and task.wall < _WARM_AFTER_NS * 2:
+        if worked[task.jvm.id] < _WARM_AFTER_NS * task.slots and task.wall < _WARM_AFTER_NS * 2:
             young.add(task.id)
-        worked[task.process] += task.wall
+        worked[task.jvm.id] += task.wall
     excesses = (item for group in alike.values() for item in _excesses(group))
-    rows = [(task.id, task.process, excess) for task, excess in excesses if excess and task.id in young]
-    if rows:
-        app.create(WARM_UP)
-        app.extend(WARM_UP.name, [column.name for column in WARM_UP.columns], rows)
-        for id, _, excess in rows:
-            app.add("span", id=id, attributes={"obsdk.warm_up.excess_ns": excess})
+    cold = [task._replace(excess=excess) for task, excess in excesses if excess and task.id in young]
+    return sorted(cold, key=lambda task: (-task.excess, task.id))
 
 
-def _excesses(by_process: dict[str, list[_Task]]) -> Iterator[tuple[_Task, int]]:
+def _excesses(by_process: dict[str, list[Task]]) -> Iterator[tuple[Task, int]]:
     # The later half of each JVM's run of like tasks is the yardstick, and never its first wave.
     most = max(len(tasks) for tasks in by_process.values())
     warm = [task for tasks in by_process.values() for task in tasks[max(tasks[0].slots, most // 2) :]]
@@ -144,7 +134,7 @@ def _excesses(by_process: dict[str, list[_Task]]) -> Iterator[tuple[_Task, int]]
         yield from _while_cold(tasks, max(usual, own_best) if settled else usual, usual_size, floors)
 
 
-def _slow_partitions(warm: list[_Task]) -> dict[int | None, int]:
+def _slow_partitions(warm: list[Task]) -> dict[int | None, int]:
     """The least time of each partition that is far slower than most in every warm round, and so is not cold."""
     walls = defaultdict(list)
     for task in warm:
@@ -155,10 +145,10 @@ def _slow_partitions(warm: list[_Task]) -> dict[int | None, int]:
 
 
 def _while_cold(
-    tasks: list[_Task], usual: float, usual_size: float, floors: dict[int | None, int]
-) -> list[tuple[_Task, int]]:
+    tasks: list[Task], usual: float, usual_size: float, floors: dict[int | None, int]
+) -> list[tuple[Task, int]]:
     """One JVM's like tasks, up to the wave at which their summed excess, less an allowance for noise, is greatest."""
-    excesses: list[tuple[_Task, int]] = []
+    excesses: list[tuple[Task, int]] = []
     surplus = best = 0.0
     cold = 0
     for first in range(0, len(tasks), tasks[0].slots):

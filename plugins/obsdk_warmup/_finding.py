@@ -1,27 +1,28 @@
-"""The `warm_up` finding and its panel."""
+"""The `warm_up` table, finding and panel."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import obsdk
+from obsdk import Column as C
 from obsdk import counted, edits, format_seconds, kinds
 from obsdk_warmup._causes import causes
+from obsdk_warmup._estimate import Task, cold_tasks
 
+WARM_UP = obsdk.Table(
+    "warm_up",
+    "The tasks that ran on a cold JVM.",
+    (
+        C("span_id", "ID", "The task."),
+        C("process_id", "ID", "Its JVM."),
+        C("excess_ns", "BIGINT", "How much longer it took than its like on a warm JVM, allowing for input size."),
+    ),
+)
 _LATE = 2
 """Without an objective, a batch is late at this many times the usual length."""
 _MOST_LISTED = 200
-
-
-class _ColdTask(NamedTuple):
-    id: str
-    stage_span_id: str
-    process: obsdk.Process
-    partition: int | None
-    start_ns: int
-    wall_ns: int
-    excess_ns: int
 
 
 class Jvm(TypedDict):
@@ -52,6 +53,7 @@ class ColdJvms(kinds.WarmUp):
     late_batches: list[LateBatch]
     _mostly_cold: dict[str | None, list[int | None]]
     _opening_s: float
+    _every_jvm: list[Jvm]
 
     def matters(self, saving_s: float, app: obsdk.Application) -> bool:
         """Every JVM starts cold; that is a finding only if it cost the run, or made a batch late."""
@@ -83,31 +85,19 @@ class ColdJvms(kinds.WarmUp):
         return obsdk.Words(summary, evidence, fixes, basis=basis)
 
 
-def _cold_tasks(app: obsdk.Application) -> list[_ColdTask]:
-    """The worst first."""
-    tasks, excesses = app.timeline.tasks, dict(app.rows("warm_up", "span_id", "excess_ns"))
-    cold = [position for position, id in enumerate(tasks.id) if id in excesses]
-    columns = (tasks.id, tasks.parent, tasks.process, tasks["partition"], tasks.start_ns, tasks.wall_ns)
-    found = [
-        _ColdTask(id, tasks.parents[parent].id, tasks.processes[process], partition, start, wall, excesses[id])
-        for id, parent, process, partition, start, wall in zip(*(tasks.listed(c[cold]) for c in columns), strict=True)
-    ]
-    return sorted(found, key=lambda task: (-task.excess_ns, task.id))
-
-
-def _jvms(app: obsdk.Application, tasks: list[_ColdTask]) -> list[Jvm]:
+def _jvms(app: obsdk.Application, tasks: list[Task]) -> list[Jvm]:
     path_ns, by_process = Counter[str](), defaultdict(list)
     for id, start, end in app.rows("critical_path", "span_id", "start_ns", "end_ns", span_id=[t.id for t in tasks]):
         path_ns[id] += end - start
     for task in tasks:
-        by_process[task.process].append(task)
+        by_process[task.jvm].append(task)
     jvms = [
         Jvm(
             jvm=process.name or process.id,
             cold_tasks=len(own),
-            cold_s=(max(task.start_ns + task.wall_ns for task in own) - min(task.start_ns for task in own)) / 1e9,
-            task_s=sum(task.excess_ns for task in own) / 1e9,
-            critical_path_s=sum(min(task.excess_ns, path_ns[task.id]) for task in own) / 1e9,
+            cold_s=(max(task.start + task.wall for task in own) - min(task.start for task in own)) / 1e9,
+            task_s=sum(task.excess for task in own) / 1e9,
+            critical_path_s=sum(min(task.excess, path_ns[task.id]) for task in own) / 1e9,
         )
         for process, own in by_process.items()
     ]
@@ -115,32 +105,38 @@ def _jvms(app: obsdk.Application, tasks: list[_ColdTask]) -> list[Jvm]:
 
 
 def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
-    tasks = _cold_tasks(app)
+    if app.streaming or not app.has("task") or not (tasks := cold_tasks(app)):
+        return
+    app.create(WARM_UP)
+    for task in tasks:
+        app.add("warm_up", span_id=task.id, process_id=task.jvm.id, excess_ns=task.excess)
+        app.add("span", id=task.id, attributes={"obsdk.warm_up.excess_ns": task.excess})
     jvms = _jvms(app, tasks)
     total_s, worst = sum(jvm["task_s"] for jvm in jvms), tasks[0]
     mostly_cold: dict[str | None, list[int | None]] = defaultdict(list)
     for task in tasks:
-        if task.excess_ns >= task.wall_ns / 2:
+        if task.excess >= task.wall / 2:
             mostly_cold[task.stage_span_id].append(task.partition)
     objective_s, late = _late_batches(app, tasks)
     # Never "fine": where tasks have no warm peers, only a part of the cost can be measured.
     if sum(jvm["critical_path_s"] for jvm in jvms) >= max(0.5, 0.01 * app.seconds):
         yield obsdk.Looked(ColdJvms, seen=True)
-    opening_s = _opening_s(app, worst.process)
+    opening_s = _opening_s(app, worst.jvm)
     yield ColdJvms(
         span_id=worst.stage_span_id,
-        edits=(edits.Shorten({task.id: task.excess_ns for task in tasks}),),
+        edits=(edits.Shorten({task.id: task.excess for task in tasks}),),
         figure="sign" if opening_s >= 1 else "price",
         _opening_s=opening_s,
         task_s=total_s,
         cold_tasks=len(tasks),
         cold_jvms=len(jvms),
-        worst_s=worst.wall_ns / 1e9,
-        worst_warm_s=(worst.wall_ns - worst.excess_ns) / 1e9,
+        worst_s=worst.wall / 1e9,
+        worst_warm_s=(worst.wall - worst.excess) / 1e9,
         jvms=jvms[:_MOST_LISTED],
         objective_s=objective_s,
         late_batches=late[:_MOST_LISTED],
         _mostly_cold=mostly_cold,
+        _every_jvm=jvms,
         **vars(causes(app, total_s)),
     )
 
@@ -152,14 +148,14 @@ def _opening_s(app: obsdk.Application, jvm: obsdk.Process) -> float:
     return (start - (app.start_ns or start)) / 1e9 if counts else 0
 
 
-def _late_batches(app: obsdk.Application, tasks: list[_ColdTask]) -> tuple[float | None, list[LateBatch]]:
+def _late_batches(app: obsdk.Application, tasks: list[Task]) -> tuple[float | None, list[LateBatch]]:
     """The objective, and the batches that would have met it but for a cold JVM."""
     spans, delays = app.timeline.spans, Counter[str | None]()
     ended = sorted((b.start_ns, b.end_ns, b.id) for b in app.timeline.of_kind("micro_batch") if b.start_ns and b.end_ns)
     if not ended:
         return None, []
     # A batch waits for the slowest cold task of each of its stages.
-    for id, ns in {task.stage_span_id: task.excess_ns for task in reversed(tasks)}.items():
+    for id, ns in {task.stage_span_id: task.excess for task in reversed(tasks)}.items():
         climbed = set()
         while id in spans and id not in climbed and spans[id].kind != "micro_batch":
             climbed.add(id)
@@ -176,20 +172,20 @@ def _late_batches(app: obsdk.Application, tasks: list[_ColdTask]) -> tuple[float
 
 
 def panels(app: obsdk.Application) -> Iterator[obsdk.Panel]:
+    if not (cause := next((cause for cause in app.causes if isinstance(cause, ColdJvms)), None)):
+        return
     columns = ("JVM", "Cold tasks", "Cold for", "Task time lost", "On the critical path")
-    jvms = [tuple(jvm.values()) for jvm in _jvms(app, _cold_tasks(app))]
+    jvms = [tuple(jvm.values()) for jvm in cause._every_jvm]
     panel = obsdk.Panel("Warm-up").table(columns, jvms, units=dict.fromkeys(columns[2:], "s"), bar=columns[3])
-    for finding in (finding for finding in app.findings if finding.kind == "warm_up"):
-        if parts := finding.details["parts_s"]:
-            panel.table(("Cause", "Time"), parts.items(), title="By cause", units={"Time": "s"}, bar="Time")
+    if any(finding.kind == cause.kind for finding in app.findings):
+        if cause.parts_s:
+            panel.table(("Cause", "Time"), cause.parts_s.items(), title="By cause", units={"Time": "s"}, bar="Time")
         else:
             panel.text("This source does not show how the time divides; a capture from `obsdk run` does.")
-        if finding.details["classes_loaded"] is not None:
-            compiling = format_seconds(finding.details["jit_s"] or 0)
-            panel.text(
-                f"Meanwhile {finding.details['classes_loaded']:,} classes loaded, and the JIT ran for {compiling}."
-            )
-        if late := [tuple(batch.values()) for batch in finding.details["late_batches"]]:
-            title = f"Batches over {format_seconds(finding.details['objective_s'])} because a JVM was new"
+        if cause.classes_loaded is not None:
+            compiling = format_seconds(cause.jit_s or 0)
+            panel.text(f"Meanwhile {cause.classes_loaded:,} classes loaded, and the JIT ran for {compiling}.")
+        if late := [tuple(batch.values()) for batch in cause.late_batches]:
+            title = f"Batches over {format_seconds(cause.objective_s or 0)} because a JVM was new"
             panel.table(("Batch", "Took", "Warm-up"), late, title=title, units={"Took": "s", "Warm-up": "s"})
     yield panel
