@@ -15,7 +15,10 @@ from obsdk_kernel.perf.format import Cause
 _BATCH_ROWS = 100_000
 _OVERLAPPING = "select 1 from kernel_trace where host is not distinct from ? and start_ns < ? and ? < end_ns"
 _RENAMED = {"life": "thread_id", "waker": "waker_id", "start": "start_ns", "end": "end_ns"}
-_ENUMS = {"state": [state.name.lower() for state in State], "cause": [None, *(cause.name.lower() for cause in Cause)]}
+_ENUMS: dict[str, Sequence[str | None]] = {
+    "state": [state.name.lower() for state in State],
+    "cause": [None, *(cause.name.lower() for cause in Cause)],
+}
 
 
 def attach(app: obsdk.Application, timeline: Timeline, match: Match) -> None:
@@ -79,6 +82,6 @@ def _insert(app: obsdk.Application, table: str, rows: Columns, labels: Mapping[s
         columns = {}
         for name, values in rows.items():
             batch = values[at : at + _BATCH_ROWS]
-            cells = texts[name][batch] if name in texts else np.where(batch == ABSENT, None, batch)
+            cells = texts[name][batch] if name in texts else np.ma.masked_equal(batch, ABSENT)
             columns[_RENAMED.get(name, name)] = cells.tolist()
         app.extend_columns(table, columns)
