@@ -21,22 +21,25 @@ def is_one_off(id: str) -> bool:
 
 
 def same_run(a: str, b: str) -> str:
-    """Two stored histories with different starts are two runs."""
+    """Two stored histories with different starts are two runs. If `a` has no times, any run with its id will do."""
+    untimed = f"{b}.identity = iif({a}.start_ms is null, {a}.identity, null) and {b}.start_ms is not null"
     texts = f"not {a}.stored and not {b}.stored and {_overlap(a, b)}"
-    return f"({b}.run_key = {a}.run_key or {_alike(a, b)} and ({texts} or {_text_of(a, b)} or {_text_of(b, a)}))"
+    timed = f"{_alike(a, b)} and ({texts} or {_text_of(a, b)} or {_text_of(b, a)})"
+    return f"({b}.run_key = {a}.run_key or {untimed} or {timed})"
 
 
 def better(b: str, a: str) -> str:
     """Of two copies, whether the first is the more complete."""
     return (
-        f"({b}.ended, {b}.stored, {b}.tasks, -{b}.gaps, {a}.log)"
-        f" > ({a}.ended, {a}.stored, {a}.tasks, -{a}.gaps, {b}.log)"
+        f"({b}.start_ms is not null, {b}.ended, {b}.stored, {b}.tasks, -{b}.gaps, {a}.log)"
+        f" > ({a}.start_ms is not null, {a}.ended, {a}.stored, {a}.tasks, -{a}.gaps, {b}.log)"
     )
 
 
 def may_affect(a: str, b: str) -> str:
     """A new text log can take another's place as a history's, and they may lie on either side of that."""
-    return f"({b}.run_key = {a}.run_key or {_near(a, b, 2 * _ZONES_MS)})"
+    untimed = f"{b}.identity = {a}.identity and {b}.start_ms is null"
+    return f"({b}.run_key = {a}.run_key or {untimed} or {_near(a, b, 2 * _ZONES_MS)})"
 
 
 def _text_of(text: str, stored: str) -> str:

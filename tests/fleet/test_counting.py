@@ -202,3 +202,14 @@ def test_a_mapreduce_jobs_history_and_its_log_from_another_time_zone_are_one_run
     fleet.write("syslog", re.sub(r"(?m)^([-\d]{10} )(\d\d)", lambda at: f"{at[1]}{int(at[2]) - 3:02}", master))
     assert fleet.runs("id, task_attempts > 0") == [("job_1798200225069_0003", True)]
     assert fleet.runs("contains(source, 'history')") == [(True,)]
+
+
+@pytest.mark.slow
+def test_a_containers_log_that_gives_no_times_is_no_second_run(fleet):
+    recording = ROOT / "tests/hadoop/recordings/attempts"
+    (container,) = recording.glob("logs/*_000002")
+    shutil.copytree(container, fleet.logs / container.name)
+    assert fleet.runs("id, start_ms", "read") == [("job_1798200225069_0003", None)]
+    shutil.copytree(recording / "history", fleet.logs / "history")
+    assert fleet.runs("id, start_ms is null", "read") == [("job_1798200225069_0003", False)]
+    assert fleet.exported() == [1]
