@@ -2,12 +2,12 @@
 
 import io
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from contextlib import suppress
 from typing import Annotated
 
 import msgspec
+from pyroaring import BitMap64
 
 from obsdk._errors import InputError
 from obsdk._ingest.process.log import ProcessLog
@@ -121,27 +121,6 @@ def _decode_from(text: bytes, start: int) -> Line:
         return _decode(text[text.rfind(MARK) :].decode(errors="replace"))
 
 
-class _Numbers:
-    """A set of sequence numbers, kept as ranges."""
-
-    def __init__(self) -> None:
-        self._bounds: list[int] = []  # Alternately the first of a range and the one past its last.
-
-    def add(self, number: int) -> bool:
-        """Whether the number is new."""
-        bounds = self._bounds
-        at = bisect_right(bounds, number)
-        if at % 2:
-            return False
-        joins_lower = at > 0 and bounds[at - 1] == number
-        joins_upper = at < len(bounds) and bounds[at] == number + 1
-        bounds[at - joins_lower : at + joins_upper] = [number] * (not joins_lower) + [number + 1] * (not joins_upper)
-        return True
-
-    def missing(self) -> int:
-        return sum(self._bounds[::2]) - sum(self._bounds[1:-1:2])
-
-
 class Stream:
     """The records of one process, which a header has introduced."""
 
@@ -172,18 +151,20 @@ class Stream:
         self.lost: dict[str, int] = {}
         self.asynchronous = 0
         self.clock_step_ns = 0
-        self._numbers = _Numbers()
+        self._numbers = BitMap64()
         self._last_message: dict[int | None, LogRecord] = {}
 
     @property
     def missing(self) -> int:
         """How many records before the last one seen are absent, without the writer having said so."""
-        return max(0, self._numbers.missing() - self.lost.get("write_failed", 0))
+        absent = self._numbers.max() + 1 - len(self._numbers) if self._numbers else 0
+        return max(0, absent - self.lost.get("write_failed", 0))
 
     def take(self, line: Line) -> LogRecord | None:
         """The message, event or sample on this line, if it is one and is no repeat."""
-        if not self._numbers.add(line.n):
+        if line.n in self._numbers:
             return None
+        self._numbers.add(line.n)
         if line.mono is not None:
             self.log.last_ns = max(self.log.last_ns or 0, line.mono + self._offset)
             if line.type in ("log", "event", "sample"):
@@ -206,8 +187,10 @@ class Stream:
             self.log.ended = True
         return None
 
-    def forget_idle_threads(self) -> None:
-        """Keep the threads that are newest or spoke last, so that following a JVM that churns them has a bound."""
+    def shrink(self) -> None:
+        """Bound the memory of a process that is followed. Of its threads, keep those that are newest or spoke last."""
+        self.file_parts.clear()
+        self._numbers.run_optimize()
         if len(self.log.threads) > 2 * _MAX_FOLLOWED_THREADS:
             spoken = sorted(self._last_message, key=lambda java_id: self._last_message[java_id].time_ns)
             half = _MAX_FOLLOWED_THREADS // 2
@@ -284,6 +267,5 @@ class CaptureParser:
         self.damaged += damaged + len(self._held[_MAX_HELD_LINES:])
         del self._held[_MAX_HELD_LINES:]
         for stream in self._streams.values():
-            stream.file_parts.clear()
-            stream.forget_idle_threads()
+            stream.shrink()
         return found
