@@ -10,7 +10,6 @@ from obsdk._ingest.capture.collection import Collection, take_damage
 from obsdk._ingest.loader import Loader
 from obsdk._ingest.logs.reader import TextReader
 from obsdk._ingest.logs.rotation import join_rotated
-from obsdk._ingest.process.binding import add_threads
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.process.records import LogRecord
 from obsdk._ingest.process.rules import logger_likeness
@@ -66,7 +65,7 @@ def interpret_logs(logs: Iterable[ProcessLog], loader: Loader) -> None:
         if not log._attached:
             _adopt(log, used, loader)
         add_user_spans(log)
-        add_threads(log)
+        _add_threads(log)
         _report(log)
 
 
@@ -131,6 +130,15 @@ def _first_ns(log: ProcessLog) -> int:
 
 def _distance(app: Application, time: int) -> int:
     return max((app.start_ns or time) - time, time - (app.end_ns or time), 0)
+
+
+def _add_threads(log: ProcessLog) -> None:
+    for thread in dict.fromkeys([*log.threads.values(), *log.records.threads.values()]):
+        inferred = None if thread.os_tid is None else thread.inferred
+        for app, process in log._attached.items():
+            app.add(
+                "thread", id=thread.id, process_id=process, os_tid=thread.os_tid, name=thread.name, inferred=inferred
+            )
 
 
 def _report(log: ProcessLog) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from obsdk._ingest.process.binding import bind
+from obsdk._ingest.process.counters import measures_between
 from obsdk._ingest.process.records import LogRecord, LogThread, Records
 from obsdk._ingest.process.rules import LogRule, Matcher
 from obsdk._redact import redact
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
     from obsdk._model.application import Application
 
 T = TypeVar("T")
+_SPLIT = ("on_cpu", "run_queue", "blocked")
+
+
+class Binding(NamedTuple):
+    app: Application
+    span_id: str
+    start: LogRecord
+    end: LogRecord | None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -65,7 +74,7 @@ class ProcessLog:
     """By thread id: readings of its counters, taken every few seconds and at exit."""
     _gaps: list[tuple[str, str, str | None, int]] = field(default_factory=list, repr=False)
     _attached: dict[Application, str] = field(default_factory=dict, repr=False)
-    _bound: list[tuple[Application, str, LogRecord, LogRecord | None]] = field(default_factory=list, repr=False)
+    _bound: list[Binding] = field(default_factory=list, repr=False)
     _matchers: dict[tuple[LogRule, ...], Matcher] = field(default_factory=dict, repr=False)
 
     @property
@@ -134,7 +143,27 @@ class ProcessLog:
         With no `end`, or one from another thread, they run to that thread's last reading before it.
         It sets the span's process and thread, and not its times.
         """
-        return bind(self, app, span_id, start, end)
+        process_id = self._attached.get(app) or self.attach(app)
+        if (thread := start.thread) is None:
+            app.add("span", id=span_id, process_id=process_id)
+            return {}
+        if self.records.has_markers:
+            self._bound.append(Binding(app, span_id, start, end))
+        last = end if end is not None and end.thread is thread else self._last_reading(thread, start, end)
+        measures = measures_between(start, last) if last else {}
+        split = {f"obsdk.{name}_ns": measures[name] for name in _SPLIT if name in measures}
+        app.add("span", id=span_id, process_id=process_id, thread_id=thread.id, attributes=split or None)
+        if last:
+            interval = {"subject_id": span_id, "start_ns": start.time_ns, "end_ns": last.time_ns}
+            for name, value in measures.items():
+                unit = "count" if name == "classes_loaded" else "ns"
+                app.add("measure", name=name, value=value, unit=unit, **interval)
+        return measures
+
+    def _last_reading(self, thread: LogThread, start: LogRecord, end: LogRecord | None) -> LogRecord | None:
+        samples = self.samples.get(thread.id, [])
+        count = bisect_right(samples, end.time_ns, key=lambda sample: sample.time_ns) if end else len(samples)
+        return samples[count - 1] if count and samples[count - 1].time_ns > start.time_ns else None
 
     def add_gap(self, code: str, message: str, remedy: str | None = None, count: int = 1) -> None:
         """Report a loss to whichever applications this log is attached to."""

@@ -4,11 +4,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
-from obsdk._ingest.process.log import ProcessLog
+from obsdk._ingest.process.log import Binding, ProcessLog
 from obsdk._ingest.process.records import LogRecord
 from obsdk._model.application import Application
 
-_Bound = tuple[Application, str, LogRecord, LogRecord | None]
 _DEEPEST_NESTING = 16
 
 
@@ -24,9 +23,9 @@ def add_user_spans(log: ProcessLog) -> None:
     """Each goes under the user's span, or else the framework's, that was open on its thread."""
     if not log._attached or not log.records.has_markers:
         return
-    by_thread: dict[object, list[_Bound]] = defaultdict(list)
-    for bound in sorted(log._bound, key=lambda bound: bound[2].time_ns):
-        by_thread[bound[2].thread].append(bound)
+    by_thread: dict[object, list[Binding]] = defaultdict(list)
+    for bound in sorted(log._bound, key=lambda bound: bound.start.time_ns):
+        by_thread[bound.start.thread].append(bound)
     for span in _pairs(log):
         begin, end = span.begin, span.end
         app, parent_id = _enclosing(by_thread[begin.thread], begin) or (_current(log, begin), None)
@@ -70,8 +69,8 @@ def _pairs(log: ProcessLog) -> list[_Marked]:
     return spans
 
 
-def _enclosing(spans: list[_Bound], record: LogRecord) -> tuple[Application, str] | None:
-    count = bisect_right(spans, record.time_ns, key=lambda bound: bound[2].time_ns)
+def _enclosing(spans: list[Binding], record: LogRecord) -> tuple[Application, str] | None:
+    count = bisect_right(spans, record.time_ns, key=lambda bound: bound.start.time_ns)
     for app, span_id, _, end in reversed(spans[max(0, count - _DEEPEST_NESTING) : count]):
         if end is None or record.time_ns <= end.time_ns:
             return app, span_id
