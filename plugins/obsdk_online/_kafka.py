@@ -20,9 +20,9 @@ import obsdk
 from obsdk_online._activity_log import parse
 from obsdk_online._feed import POLL_S, open_updates
 from obsdk_online._loads import Shape, is_well_typed
-from obsdk_online._progress import END_OF_INPUT, Events, drain
+from obsdk_online._progress import END_OF_INPUT, Events
 from obsdk_online._rows import END_OF_TIME
-from obsdk_online._streams import Settings, Streams
+from obsdk_online._streams import News, Settings, Streams
 
 try:
     import confluent_kafka as kafka
@@ -150,7 +150,8 @@ def _update(message: Any, name: str) -> obsdk.Update:
 class _Partition:
     """A partition's applications. The offset's metadata says up to when each one's windows were exported."""
 
-    def __init__(self, settings: Settings, offset: int, metadata: str | None) -> None:
+    def __init__(self, settings: Settings, number: int, offset: int, metadata: str | None) -> None:
+        self.number = number
         self.streams = Streams(settings, offset, {})
         self.at_end = self.revoked = False
         self.committed = (offset, metadata)
@@ -160,7 +161,7 @@ class _Partition:
         except msgspec.DecodeError:
             self._inherited = {}
 
-    def take(self, update: obsdk.Update, offset: int, now: float) -> Iterator[obsdk.Window]:
+    def take(self, update: obsdk.Update, offset: int, now: float) -> News:
         if (done := self._inherited.pop(_short(update.application), None)) is not None:
             self.streams.done[update.application] = done
         if not self._last_offsets:
@@ -201,22 +202,16 @@ class _Member:
         self.consumer = _connect(kafka.Consumer, address, defaults, fixed)
         self.consumer.subscribe([address.topic], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._revoke)
 
-    def progress(self) -> list[tuple[int, _Partition, tuple[int, str]]]:
-        return [(number, partition, partition.progress()) for number, partition in self.partitions.items()]
-
-    def commit(self, progress: list[tuple[int, _Partition, tuple[int, str]]]) -> None:
-        new = [
-            (n, part, mark)
-            for n, part, mark in progress
-            if not part.revoked and part.committed != mark and mark[0] >= 0
-        ]
-        if new:
-            offsets = [kafka.TopicPartition(self._address.topic, n, offset, text) for n, _, (offset, text) in new]
+    def commit(self, progress: dict[_Partition, tuple[int, str]]) -> None:
+        """Each partition's offset and metadata."""
+        new = {part: mark for part, mark in progress.items() if not part.revoked and part.committed != mark}
+        offsets = [kafka.TopicPartition(self._address.topic, part.number, *mark) for part, mark in new.items()]
+        if offsets := [each for each in offsets if each.offset >= 0]:
             try:
                 self.consumer.commit(offsets=offsets, asynchronous=False)
             except kafka.KafkaException:
                 return  # In a rebalance or an outage. The next commit covers it, or its windows are repeated.
-            for _, partition, mark in new:
+            for partition, mark in new.items():
                 partition.committed = mark
 
     def _assign(self, consumer: Any, partitions: list[Any]) -> None:
@@ -227,7 +222,7 @@ class _Member:
             except kafka.KafkaException:
                 time.sleep(1)
         for each in partitions:
-            self.partitions[each.partition] = _Partition(self._settings, each.offset, each.metadata)
+            self.partitions[each.partition] = _Partition(self._settings, each.partition, each.offset, each.metadata)
         self.assigned = True
 
     def _revoke(self, consumer: Any, partitions: list[Any]) -> None:
@@ -251,12 +246,10 @@ def consume(url: str, settings: Settings, *, once: bool) -> Events:
             for partition in member.partitions.values():
                 if partition.at_end:
                     yield from partition.streams.tick(now, _ABANDONED_S)
-                yield from drain(partition.streams.losses)
-            yield partial(member.commit, member.progress())
+            yield partial(member.commit, {partition: partition.progress() for partition in member.partitions.values()})
         yield END_OF_INPUT
         for partition in member.partitions.values():
             yield from partition.streams.rest(now)
-            yield from drain(partition.streams.losses)
     finally:
         member.consumer.close()
 

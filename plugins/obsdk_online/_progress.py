@@ -1,7 +1,7 @@
 """Save progress only for windows that the caller has taken and the exporter has delivered."""
 
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import TYPE_CHECKING, Final, Literal
 
@@ -17,11 +17,6 @@ END_OF_INPUT: Final = "end"
 Events = Generator[obsdk.Window | obsdk.Window.Loss | Save | Literal["end"], None, None]
 
 _SAVE_EVERY_S = 0.5
-
-
-def drain(losses: list[obsdk.Window.Loss]) -> Iterator[obsdk.Window.Loss]:
-    while losses:
-        yield losses.pop(0)
 
 
 class _Saver:

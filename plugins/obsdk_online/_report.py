@@ -25,7 +25,7 @@ def _windows(app: obsdk.Application) -> list[Window]:
     length = next(length for length in lengths if length * _MOST_WINDOWS >= max(times) - min(times))
     update.ended = True
     windows = Streams(Settings(length), None, {}).take(update, None, 0)
-    return [replace(window, edges=lambda: iter(())) for window in windows]
+    return [replace(window, edges=lambda: iter(())) for window in windows if isinstance(window, Window)]
 
 
 def detect(app: obsdk.Application) -> Iterator[Leader | obsdk.Looked]:

@@ -138,8 +138,7 @@ class Stream:
         self._positions.append((reach, position))
 
     def _advance_watermark(self, now: float) -> None:
-        heard = self._watermark.time(now)
-        silent, self._watermark.given_up = self._watermark.given_up, []
+        heard, silent = self._watermark.time(now)
         if not self._promised and heard is not None:
             self._complete_ns = max(self._complete_ns, heard)
             if silent:

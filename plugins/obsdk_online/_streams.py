@@ -10,6 +10,8 @@ from obsdk_online._stream import Stream
 from obsdk_online._watermark import Watermark
 
 Position = TypeVar("Position")
+News = Iterator[obsdk.Window | obsdk.Window.Loss]
+"""Windows, and the losses that no window is left to report."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,6 @@ class Streams(Generic[Position]):
     def __init__(self, settings: Settings, position: Position, done: Mapping[str, int]) -> None:
         self.done = dict(done)
         """For each application, the end of the last window that was given out."""
-        self.losses: list[obsdk.Window.Loss] = []
-        """Those that came after an application's last window. Whoever reports them empties this."""
         self._settings = settings
         self._streams: dict[str, Stream] = {}
         self._heard: dict[str, float] = {}
@@ -48,7 +48,7 @@ class Streams(Generic[Position]):
         """Say where the first update was read from."""
         self._position = position
 
-    def take(self, update: obsdk.Update, after: Position, now: float) -> Iterator[obsdk.Window]:
+    def take(self, update: obsdk.Update, after: Position, now: float) -> News:
         """Add an update, which reading from `after` no longer gives, and give the windows that it completes."""
         if name := update.application:
             if name not in self._streams:
@@ -60,24 +60,24 @@ class Streams(Generic[Position]):
             self._heard[name] = now
             yield from self._windows(name, now, ended=update.ended)
         else:
-            self.losses += [obsdk.Window.Loss(code, count, obsdk.redact(text)) for code, count, text in update.gaps]
+            yield from (obsdk.Window.Loss(code, count, obsdk.redact(text)) for code, count, text in update.gaps)
         self._count, self._position = self._count + 1, after
 
-    def tick(self, now: float, abandoned_s: float = float("inf")) -> Iterator[obsdk.Window]:
+    def tick(self, now: float, abandoned_s: float = float("inf")) -> News:
         """The windows that only silent workers held back. An application that is silent for `abandoned_s` ends."""
         for name in self.applications:
             yield from self._windows(name, now, ended=now - self._heard[name] > abandoned_s)
 
-    def rest(self, now: float) -> Iterator[obsdk.Window]:
+    def rest(self, now: float) -> News:
         """The windows that more input could still change. Nothing may be saved after this."""
         for name in self.applications:
             yield from self._windows(name, now, ended=True)
 
-    def _windows(self, name: str, now: float, *, ended: bool) -> Iterator[obsdk.Window]:
+    def _windows(self, name: str, now: float, *, ended: bool) -> News:
         stream = self._streams[name]
         for window in stream.windows(now, ended=ended):
             self.done[name] = max(window.end_ns, self.done.get(name, window.end_ns))
             yield window
         if ended:
-            self.losses += stream.take_losses()
+            yield from stream.take_losses()
             del self._streams[name], self._heard[name]

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import obsdk
 from obsdk_online._cuts import Grid, WindowSpec, cuts_for, nanoseconds
 from obsdk_online._feed import open_updates, paced
-from obsdk_online._progress import END_OF_INPUT, Events, Save, deliver, drain
+from obsdk_online._progress import END_OF_INPUT, Events, deliver
 from obsdk_online._state import State, load_state
-from obsdk_online._streams import Settings, Streams
+from obsdk_online._streams import News, Settings, Streams
 
 if TYPE_CHECKING:
     from obsdk_online._otlp import WindowExporter
@@ -117,10 +117,10 @@ def _follow(
             new.save(path)
             state = new
 
-    def each_saved(windows: Iterator[obsdk.Window]) -> Iterator[obsdk.Window | Save]:
-        for window in windows:
-            yield window
-            if path:
+    def each_saved(news: News) -> Events:
+        for item in news:
+            yield item
+            if path and isinstance(item, obsdk.Window):
                 yield partial(save, progress(), path)
 
     if path:  # At once, so that a bad place is known before any work.
@@ -132,12 +132,10 @@ def _follow(
             yield from each_saved(streams.take(update, position, now))
             if update.caught_up:
                 yield from each_saved(streams.tick(now))
-            yield from drain(streams.losses)
             if path:
                 yield partial(save, progress(), path)
     yield END_OF_INPUT
     yield from streams.rest(0)
-    yield from drain(streams.losses)
 
 
 def _timed(items: Iterator[obsdk.Update], *, still: bool) -> Iterator[tuple[obsdk.Update, float]]:

@@ -14,8 +14,6 @@ class Watermark:
         self._lateness_ns, self._patience_s = lateness_ns, patience_s
         self._workers: dict[str, tuple[int, float]] = {}
         self._usual_ns: int | None = None
-        self.given_up: list[str] = []
-        """Workers that were silent for too long. Whoever reports them empties this."""
 
     def hear(self, rows: Rows, names: Names, now: float) -> None:
         # One record with a wild time must not close every window up to it. A real leap is believed the next time.
@@ -28,12 +26,11 @@ class Watermark:
         for worker, end in zip(workers.tolist(), reached.tolist(), strict=True):
             self._workers[names.of(worker)] = (end, now)
 
-    def time(self, now: float) -> int | None:
-        """The watermark, or None if nothing new is known."""
+    def time(self, now: float) -> tuple[int | None, list[str]]:
+        """The watermark, or None if nothing new is known, and the silent workers that it no longer waits for."""
         silent = {name: end for name, (end, heard) in self._workers.items() if now - heard > self._patience_s}
         for name in silent:
             del self._workers[name]
         if not self._workers:
-            return max(silent.values(), default=None)
-        self.given_up += silent
-        return min(end for end, _ in self._workers.values()) - self._lateness_ns
+            return max(silent.values(), default=None), []
+        return min(end for end, _ in self._workers.values()) - self._lateness_ns, list(silent)
