@@ -103,14 +103,12 @@ class _Walk:
         """The first error shortly before that time which is no consequence. Of a process, only one with a class."""
         if time_ns is None:
             return
-        for row in self._app.sql(
-            _BEFORE, process_id, time_ns - (_NOTICE_NS if process_id else _LAST_WORDS_NS), time_ns
-        ):
+        since_ns = time_ns - (_NOTICE_NS if process_id else _LAST_WORDS_NS)
+        for row in self._app.sql(_BEFORE, process_id, since_ns, time_ns):
             step = self._step(_Error(*row))
-            telling = step.match and step.match.entry.where in ("heap", "off_heap", "disk", "process")
-            if not (step.is_symptom or self._classes.is_noise(step.headline)) and (
-                telling or step.error.kind == "error"
-            ):
+            is_fatal = step.match and step.match.entry.where in ("heap", "off_heap", "disk", "process")
+            is_consequence = step.is_symptom or self._classes.is_noise(step.headline)
+            if (is_fatal or step.error.kind == "error") and not is_consequence:
                 self.steps.append(step)
                 return
 
@@ -169,12 +167,11 @@ class _Walk:
             if catalogue.facts and catalogue.framework in (app.framework, None):
                 facts |= catalogue.facts(Scene(app, span_id, in_task, match.groups))
         fixes = (worked_out(rules, facts, app.version, bool(settings)) for rules in self._classes.fixes[match.name])
+        where = f"{facts['role']} heap" if entry.where == "heap" else entry.where and entry.where.replace("_", " ")
         return {
             "failure_class": match.name,
             "meaning": (entry.meaning or "").replace("{role}", str(facts["role"])),
-            "where": f"{facts['role']} heap"
-            if entry.where == "heap"
-            else entry.where and entry.where.replace("_", " "),
+            "where": where,
             "retry_may_pass": entry.retry,
             "_fixes": tuple(next(filter(None, fixes), ())),
             "_no_help": entry.no_help,
@@ -184,8 +181,8 @@ class _Walk:
         """The outermost exception, the one that gives the class, and the innermost: the others only pass it on."""
         error, process = step.error, self._processes.get(step.error.process_id or "")
         outer, inner = step.thrown[0].headline if step.thrown else "", root_cause(error.trace) or ""
-        texts = [outer] * (not (_is_within(outer, step.headline) or _is_empty(outer))) + [step.headline]
-        texts += [inner] * (not _is_within(inner, step.headline))
+        texts = [] if _is_within(outer, step.headline) or _is_empty(outer) else [outer]
+        texts += [step.headline] if _is_within(inner, step.headline) else [step.headline, inner]
         place = f" on {process.name}" if process and process.name else ""
         if error.kind == "process":
             told = step is not self.steps[0] and step.headline in self.steps[0].headline

@@ -88,26 +88,26 @@ class Rows:
 
     def settle(self, teller: object = None) -> None:
         """Convert the rows of one piece, which came from the log `teller` if from any."""
-        spans, details, measures, edges = self._new.values()
-        given, self._given, self._new, self.has_news = self._given, [], {table: {} for table in self._new}, False
+        new, self._new = self._new, {table: {} for table in self._new}
+        given, self._given, self.has_news = self._given, [], False
         for update in given:
             for name in _LISTS:
                 self._ready[name] += getattr(update, name)
             if teller:
                 for rate in (activity for activity in update.activities if activity.share is not None):
                     self._holds[rate.worker] = _Hold(rate.end_ns, _expiry(rate, _WORKER_PATIENCE_NS), teller)
-        for span in spans.values():
+        for span in new["span"].values():
             if span.get("kind") == "stage":
                 self._name(span)
-        for id, span in spans.items():
+        for id, span in new["span"].items():
             if span.get("kind") == "task" or id in self._open:
-                self._task(span | details.get(id, {}), teller)
+                self._task(span | new["task"].get(id, {}), teller)
             elif span.get("kind") in ("micro_batch", "checkpoint"):
                 self._ready["episodes"] += self._episode(span)
         if self.app.streaming:
-            for measure in measures.values():
+            for measure in new["measure"].values():
                 self._ready["activities"] += self._rate(measure, teller)
-            self._edges |= {(edge["from_id"], edge["to_id"]): None for edge in edges.values()}
+            self._edges |= {(edge["from_id"], edge["to_id"]): None for edge in new["edge"].values()}
 
     def release(self, teller: object, time_ns: int | None) -> bool:
         """A log has ended, and its tasks end with it. Gives whether windows were waiting for it."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,6 +21,21 @@ _MOST_DETAILED = 2000
 _PLURALS = {"query": "Queries", "micro_batch": "Micro-batches", "user": "User spans", "application": "Application"}
 _LOST = "lost"
 Pages = Mapping[str, Sequence[tuple[str, str]]]
+
+
+class _Span(NamedTuple):
+    id: str
+    parent: str | None
+    kind: str
+    process: str | None
+    begin_ns: int
+    finish_ns: int
+    status: str | None
+    is_open: bool
+    label: str
+    number: int | None = None
+    """That of a task whose label is `task N`. Apart, the labels pack smaller."""
+    key: int | None = None
 
 
 def spans_to_draw(app: Application) -> int:
@@ -59,12 +74,12 @@ class _Timeline:
         self._app, self._most_segments = app, most_segments
         self._most_detailed = min(_MOST_DETAILED, most_spans or _MOST_DETAILED)
         self.drawing = Drawing(app.start_ns or 0)
-        self._index: dict[str, int] = {}
+        self._index: dict[str | None, int] = {}
         cut = f"""order by kind in {OUTLINE} desc, status is not distinct from 'failed' desc,
                       id in (select span_id from critical_path where span_id is not null) desc,
                       finish_ns - begin_ns desc, id
                   limit {most_spans}"""
-        self._spans = app.sql(
+        rows = app.sql(
             f"""with kept as (
                     select *, try_cast(regexp_extract(label, '^task ([1-9][0-9]*)$', 1) as int) as number
                     from ({drawable_spans(app)}) where kind <> 'operator' and coalesce(start_ns, end_ns) is not null
@@ -74,14 +89,15 @@ class _Timeline:
                 from kept order by begin_ns, finish_ns desc, id"""
         )
         self._lost = sorted((p for p in app.timeline.processes if p.lost and p.end_ns), key=lambda p: p.end_ns or 0)
-        self._spans += [
-            (p.id, None, _LOST, None, p.end_ns, p.end_ns, "failed", False, f"{p.name or p.id} was lost")
-            for p in self._lost
-        ]
+        self._spans = list(map(_Span._make, rows))
+        for lost in self._lost:
+            at_ns, label = lost.end_ns or 0, f"{lost.name or lost.id} was lost"
+            self._spans.append(_Span(lost.id, None, _LOST, None, at_ns, at_ns, "failed", False, label))
         self._add_lanes()
-        tasks = self._tasks = [span for span in self._spans if span[2] == "task"]
-        others = self._others = [span for span in self._spans if span[2] != "task"]
-        stages = [span[0] for span in others if span[2] == "stage"]
+        tasks = self._tasks = [span for span in self._spans if span.kind == "task"]
+        others = self._others = [span for span in self._spans if span.kind != "task"]
+        stages = [span.id for span in others if span.kind == "stage"]
+        tones: dict[str | None, str]
         tones = {id: SERIES_TONES[place % len(SERIES_TONES)] for place, id in enumerate(stages)}
         # Tasks come first, so that the columns of their figures share their indexes.
         for span in (*tasks, *others):
@@ -90,21 +106,21 @@ class _Timeline:
 
     def data(self, pages: Pages) -> dict[str, Any]:
         tasks, others = self._tasks, self._others
-        figures = _figures(self._app.timeline.tasks, [span[0] for span in tasks])
+        figures = _figures(self._app.timeline.tasks, [span.id for span in tasks])
         findings = self._app.findings
         blamed = [finding.span_id for finding in findings]
         blamed += [link["span_id"] for finding in findings for link in finding.details.get("chain") or ()]
         return self.drawing.data() | {
             "spans": len(self._index),
-            "ids": {id: self._index[id] for id in (*(span[0] for span in others), *blamed) if id in self._index},
+            "ids": {id: self._index[id] for id in (*(span.id for span in others), *blamed) if id in self._index},
             "processes": {
                 key[1]: lane for key, lane in self.drawing.lanes().items() if isinstance(key, tuple) and key[1]
             },
-            "stage": [self._index.get(span[1]) for span in tasks],
-            "number": [span[9] for span in tasks],
+            "stage": [self._index.get(span.parent) for span in tasks],
+            "number": [span.number for span in tasks],
             # Packed apart, as the first drawing does not wait for them.
-            "figures": packed({"id": [span[10] for span in tasks], **figures}),
-            "open": [self._index[span[0]] for span in self._spans if span[7]],
+            "figures": packed({"id": [span.key for span in tasks], **figures}),
+            "open": [self._index[span.id] for span in self._spans if span.is_open],
             "details": self._details(),
             "pages": {self._index[id]: links for id, links in pages.items() if id in self._index},
             "first": next((self._index[id] for id in blamed if id in self._index), None),
@@ -114,25 +130,26 @@ class _Timeline:
     def _add_lanes(self) -> None:
         drawing = self.drawing
         drawing.lane("path", "Critical path", 1)
-        kinds = {span[2] for span in self._spans} - {"task"}
+        kinds = {span.kind for span in self._spans} - {"task"}
         plurals = _PLURALS | {_LOST: f"Lost {self._app.term('executor')}s"}
         for kind in sorted(kinds, key=lambda kind: (OUTLINE.index(kind) if kind in OUTLINE else len(OUTLINE), kind)):
             drawing.lane(kind, plurals.get(kind) or shown(f"{kind.replace('_', ' ').capitalize()}s", 40), 8)
+        known: dict[str | None, tuple[str, str | None, int | None]]
         known = {p.id: (p.name or p.id, p.host, p.slots) for p in self._app.timeline.processes}
-        for id in sorted({span[3] for span in self._spans if span[2] == "task"}, key=_natural_order):
+        for id in sorted({span.process for span in self._spans if span.kind == "task"}, key=_natural_order):
             name, host, slots = known.get(id, (id or "Tasks", None, None))
             # A slot's next task often starts before the last one's end is logged, so the slots cap the rows.
             rows = slots if slots and not self._app.streaming else 256
             drawing.lane(("process", id), shown(name if host in (None, name) else f"{name}\n{host}", 120), rows)
 
-    def _add_span(self, span: tuple[Any, ...], tones: Mapping[str, str]) -> None:
-        id, parent, kind, process, begin, finish, status, _, label = span[:9]
-        if status in ("failed", "killed"):
-            style = self.drawing.category(status)
+    def _add_span(self, span: _Span, tones: Mapping[str | None, str]) -> None:
+        is_task = span.kind == "task"
+        if span.status in ("failed", "killed"):
+            style = self.drawing.category(span.status)
         else:
-            style = self.drawing.style(tones.get(parent if kind == "task" else id, "outline"))
-        lane = ("process", process) if kind == "task" else kind
-        self._index[id] = self.drawing.add(lane, begin, finish, style, label)
+            style = self.drawing.style(tones.get(span.parent if is_task else span.id, "outline"))
+        lane = ("process", span.process) if is_task else span.kind
+        self._index[span.id] = self.drawing.add(lane, span.begin_ns, span.finish_ns, style, span.label)
 
     def _add_path(self) -> dict[str, list[int | None]]:
         app, drawing = self._app, self.drawing
