@@ -83,9 +83,10 @@ def identify(log: ProcessLog, frameworks: list[Framework], records: Sequence[Log
     spoken |= {f.name for f in frameworks} & {name.partition(".")[0] for name in log.event_names}
     likely = spoken or set(log.frameworks)
     found = sure | spoken | (possible & likely or possible) if possible or sure else likely
-    # Several frameworks have a class called Task or Utils.
-    hosts = sure & spoken if spoken and not any("." in logger for logger in written) else sure
-    return tuple(sorted(f.name for f in frameworks if f.name in found and not hosts.intersection(f.yields_to)))
+    if spoken and not any("." in logger for logger in written):  # Several frameworks have a class called Task or Utils.
+        sure &= spoken
+        found = spoken if any(f.name in sure and not f.yields_to for f in frameworks) else found
+    return tuple(sorted(f.name for f in frameworks if f.name in found and not sure.intersection(f.yields_to)))
 
 
 def _adopt(log: ProcessLog, used: Sequence[ProcessLog], loader: Loader) -> None:

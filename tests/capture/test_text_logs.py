@@ -246,6 +246,11 @@ def test_an_executor_tells_of_the_tasks_that_the_drivers_log_lacks(write):
     ]
 
 
+def test_a_class_name_that_storm_shares_does_not_make_a_spark_log_storms(write):
+    [log] = read_logs(write(f"{SPARK}26/03/04 12:00:06 INFO Utils: Successfully started service\n"))
+    assert log.frameworks == ("spark",)
+
+
 def test_yarn_logs_are_split_by_container(write):
     sections = (
         f"Container: container_e1_1772625600000_0001_01_00000{n} on host{n}_8041\n{'=' * 30}\nLogType:stderr\n"
