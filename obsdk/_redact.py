@@ -1,7 +1,7 @@
 """Find secrets in free text, by the name that they follow or by their own shape. Every scan takes linear time."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 REDACTED = "[redacted]"
@@ -97,7 +97,8 @@ def redact(text: str) -> str:
     return blank(text, secrets_in(text))
 
 
-def secrets_in(text: str) -> list[tuple[int, int]]:
+@lru_cache(maxsize=128)  # Failed tasks repeat one long trace.
+def secrets_in(text: str) -> Sequence[tuple[int, int]]:
     """Where each secret starts and ends."""
     if not _HINT.search(text.lower()):
         return []

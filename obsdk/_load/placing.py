@@ -40,7 +40,7 @@ def read(loader: Loader, sources: Sequence[Source]) -> None:
             loader.claim({source}.__contains__)
             if rejection in loader._rejected:
                 loader._rejected.remove(rejection)
-    for app in quiet:
+    for app in (app for app in quiet if app.error):
         _merge_excerpt(loader, app)
 
 

@@ -115,7 +115,10 @@ class PatternRecords:
 
     def _add_lines(self, text: str) -> None:
         for line in text.split("\n"):
-            self._add(line)
+            if not line.startswith("\tat "):  # A frame opens no record, and some logs are mostly frames.
+                self._add(line)
+            elif self._opened and len(self._lines) < _MAX_LINES_IN_RECORD:
+                self._lines.append(line)
 
     def _add(self, line: str) -> None:
         if self.layout and self._open(self.layout, line):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import compress, count
@@ -65,10 +65,20 @@ class _Candidates:
 
     def __init__(self, rules: list[LogRule]) -> None:
         self.openings = tuple(text for rule in rules for text in _openings(rule.pattern))
-        self.all = [(rule.name, re.compile(rule.pattern).search) for rule in rules]
-        self.unanchored = [each for rule, each in zip(rules, self.all, strict=True) if not _openings(rule.pattern)]
+        self.length = min(map(len, self.openings), default=0)
+        self.by_start = {text[: self.length]: _open_to(rules, text[: self.length]) for text in self.openings}
+        self.unanchored = _open_to(rules, None)
         self.hints = {rule.hint for rule in rules if rule.hint}
         self.telling = ("",) if self.unanchored or self.hints else self.openings
+
+
+def _open_to(rules: list[LogRule], start: str | None) -> list[tuple[str, Callable[[str], re.Match[str] | None]]]:
+    """The names and searches of the rules that a message which starts so can match."""
+    return [
+        (rule.name, re.compile(rule.pattern).search)
+        for rule in rules
+        if not (openings := _openings(rule.pattern)) or (start and any(text.startswith(start) for text in openings))
+    ]
 
 
 class Matcher:
@@ -95,7 +105,7 @@ class Matcher:
     def match(self, record: LogRecord) -> tuple[str, re.Match[str]] | None:
         if record.event is None:
             rules, message = self._candidates(record.logger), record.message
-            for name, search in rules.all if message.startswith(rules.openings) else rules.unanchored:
+            for name, search in rules.by_start.get(message[: rules.length], rules.unanchored):
                 if match := search(message):
                     return name, match
             uncaught = record.exception and not record.level

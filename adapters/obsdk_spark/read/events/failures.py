@@ -1,6 +1,7 @@
 """Find the root cause in Spark's failure messages, and tell a failure from a cancellation."""
 
 import re
+from functools import lru_cache
 
 import obsdk
 
@@ -28,6 +29,7 @@ def unwrapped(message: str) -> str:
     return re.sub(r"eason: *\n\s*", "eason: ", message).strip()
 
 
+@lru_cache(maxsize=128)  # Failed tasks repeat one long trace.
 def root_cause(message: str) -> str:
     """The innermost exception of a message, in one line."""
     crash = _PYTHON_CRASH.search(message)

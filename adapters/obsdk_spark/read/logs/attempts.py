@@ -1,7 +1,7 @@
 """Task attempts as an executor logs them, on their own threads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from struct import Struct
 
@@ -12,11 +12,11 @@ TASK = r"task (?P<index>\d{1,9})\.(?P<attempt>\d{1,9}) in stage (?P<stage>\d{1,9
 TASK_WITH_ID = rf"{TASK} \(TID (?P<id>\d{{1,18}})"
 _EXECUTOR = "org.apache.spark.executor.Executor"
 EXECUTOR_RULES = (
-    obsdk.LogRule("warm_up", r"^[\w ]+ warm-up \(TID ", _EXECUTOR),
     obsdk.LogRule("running", rf"^Running {TASK_WITH_ID}", _EXECUTOR, hint="Running task"),
     obsdk.LogRule("Success", rf"^Finished {TASK_WITH_ID}\)(?! in )", _EXECUTOR, hint="result sent"),
     obsdk.LogRule("ExceptionFailure", rf"^Exception in {TASK_WITH_ID}", _EXECUTOR, hint="Exception in task"),
     obsdk.LogRule("TaskKilled", rf"^Executor (?:interrupted and )?killed (?:preempted )?{TASK_WITH_ID}", _EXECUTOR),
+    obsdk.LogRule("warm_up", r"^[\w ]+ warm-up \(TID ", _EXECUTOR),
 )
 ATTEMPT_RULES = {"running", "Success", "ExceptionFailure", "TaskKilled"}
 
@@ -30,14 +30,9 @@ class Attempt:
     reason: str | None = None
     """Spark's name for how it ended."""
 
-    @property
-    def times_ms(self) -> list[int]:
-        """Its start and end, with 0 for one that was not logged."""
-        return [record.time_ns // MS if record else 0 for record in (self.start, self.end)]
-
     def as_event(self, executor: str) -> TaskStart | TaskEnd:
         """For an attempt of which only its executor tells."""
-        start, end = self.times_ms
+        start, end = (record.time_ns // MS if record else 0 for record in (self.start, self.end))
         reason = EndReason(self.reason) if self.reason else None
         if reason and self.end and (trace := self.end.exception):
             reason.class_name, reason.full_stack_trace = trace.partition(":")[0], trace
@@ -49,7 +44,8 @@ class Attempts(dict[int, Attempt]):
     """By task id."""
 
     def take(self, log: obsdk.ProcessLog, rule: str, match: re.Match[str], record: obsdk.LogRecord) -> Attempt:
-        attempt = self.setdefault(int(match["id"]), Attempt(log, match))
+        if (attempt := self.get(id := int(match["id"]))) is None:
+            attempt = self[id] = Attempt(log, match)
         if rule == "running":
             attempt.start = record
         else:
@@ -60,19 +56,19 @@ class Attempts(dict[int, Attempt]):
 class Successes:
     """Attempts that succeeded on no known thread, as bare numbers: executors' text can tell of millions."""
 
-    _NAMED = ("id", "index", "attempt", "stage", "stage_attempt")
-    _ROW = Struct("<q4i2q")
+    _ROW = Struct("<4i3q")
 
     def __init__(self) -> None:
         self._rows = bytearray()
 
-    def add(self, attempt: Attempt) -> None:
-        self._rows += self._ROW.pack(*map(int, attempt.named.group(*self._NAMED)), *attempt.times_ms)
+    def add(self, named: re.Match[str], start: obsdk.LogRecord | None, end: obsdk.LogRecord) -> None:
+        self._rows += self._ROW.pack(*map(int, named.groups()), start.time_ns if start else 0, end.time_ns)
 
-    def as_events(self, executor: str) -> Iterator[TaskEnd]:
-        for id, index, attempt, stage, stage_attempt, start, end in self._ROW.iter_unpack(self._rows):
-            info = TaskInfo(id, start, executor, index, attempt, finish_time=end)
-            yield TaskEnd(stage, info, EndReason("Success"), stage_attempt)
+    def as_events(self, executor: str, but: Container[int]) -> Iterator[TaskEnd]:
+        for index, attempt, stage, stage_attempt, id, start_ns, end_ns in self._ROW.iter_unpack(self._rows):
+            if id not in but:
+                info = TaskInfo(id, start_ns // MS, executor, index, attempt, finish_time=end_ns // MS)
+                yield TaskEnd(stage, info, EndReason("Success"), stage_attempt)
 
 
 def task_start(named: re.Match[str], executor: str, time_ms: int) -> TaskStart:

@@ -240,7 +240,7 @@ class DriverLog:
     def _on_task_lost(self, match: re.Match[str]) -> None:
         task, why = self._task(match), match["why"]
         if not (known := _REASONS.match(why)):
-            reason = EndReason("ExceptionFailure", re.split("[: ]", why)[0], full_stack_trace=why)
+            reason = EndReason("ExceptionFailure", re.split("[: ]", why, maxsplit=1)[0], full_stack_trace=why)
             self._end_task(int(match["id"]), reason)
         elif known[1] == "Resubmitted":
             self._events.append(task_end(task, self._now, EndReason(known[1])))

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import msgspec
 from pyroaring import BitMap64
@@ -72,10 +72,12 @@ class _Part:
             name, match = found
             self.seen.add(name)
             if name in ATTEMPT_RULES:
-                self.attempts.take(self.log, name, match, record)
                 self.ran.add(task := int(match["id"]))
                 if name == "Success" and not record.thread:
-                    self._successes.add(self.attempts.pop(task))
+                    begun = self.attempts.pop(task, None)
+                    self._successes.add(match, begun.start if begun else None, record)
+                else:
+                    self.attempts.take(self.log, name, match, record)
             elif name == "executor_id":
                 self._executor = match[1]
             else:
@@ -88,9 +90,9 @@ class _Part:
             return
         self.start_ns, self.end_ns = self.start_ns or record.time_ns, record.time_ns
 
-    def attempt_events(self) -> Iterator[TaskStart | TaskEnd]:
-        yield from self._successes.as_events(self.executor)
-        yield from (each.as_event(self.executor) for each in self.attempts.values())
+    def attempt_events(self, but: Container[int] = ()) -> Iterator[TaskStart | TaskEnd]:
+        yield from self._successes.as_events(self.executor, but)
+        yield from (each.as_event(self.executor) for id, each in self.attempts.items() if id not in but)
 
     def _is_announcing_a_job(self) -> bool:
         return any(name == "job" for name, _, _ in self._lines[-_LINES_OF_A_JOB:])
@@ -190,7 +192,7 @@ def _read(head: _Part, better: Iterable[bytes]) -> None:
     head.flush()
     driver = head.driver
     for part in head.members:
-        head.run.take(each for each in part.attempt_events() if each.task_info.task_id not in driver.tasks)
+        head.run.take(part.attempt_events(but=driver.tasks))
     app = head.run.finish()
     app.start_ns = head.start_ns // MS * MS if driver.name is not None else None
     if head.is_driver:

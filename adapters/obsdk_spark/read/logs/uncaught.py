@@ -12,6 +12,9 @@ _FATAL = (
     *("Executor self-exiting due to", "Exit as unable to send heartbeats", "Application has been killed. Reason"),
     "Final app status: FAILED, exitCode: 11",
 )
+_JOB, _HOOK = "Got job ", "Invoking stop() from shutdown hook"
+_STOPPED, _SUCCEEDED = "Successfully stopped SparkContext", "Final app status: SUCCEEDED"
+_TELLING = re.compile("|".join(map(re.escape, (_JOB, _HOOK, _STOPPED, _SUCCEEDED, *_FATAL, *_OPENINGS))))
 _ORDERLY = re.compile("Driver commanded|disassociated|decommission")
 _IN_MAIN = re.compile(rf"^(?:{'|'.join(map(re.escape, _OPENINGS))})\s*(\S.*)", re.M | re.S)
 # Only a traceback that reached the top of the program starts there.
@@ -42,13 +45,15 @@ class Uncaught:
 
     def take(self, record: obsdk.LogRecord) -> None:
         message = record.message
-        if message.startswith("Got job "):  # The program caught it, and went on.
+        if not (record.exception or "\n" in message or _TELLING.match(message)):
+            return
+        if message.startswith(_JOB):  # The program caught it, and went on.
             self.in_script, self.in_main = None, None if self._failed_to_start else self.in_main
-        elif message.startswith("Invoking stop() from shutdown hook"):
+        elif message.startswith(_HOOK):
             self._exiting = True
-        elif message.startswith("Successfully stopped SparkContext") and self.in_script and not self._exiting:
+        elif message.startswith(_STOPPED) and self.in_script and not self._exiting:
             self._caught, self.in_script = self.in_script, None
-        elif message.startswith("Final app status: SUCCEEDED"):
+        elif message.startswith(_SUCCEEDED):
             self._caught = None
         if not self.fatal and message.startswith(_FATAL) and not _ORDERLY.search(message):
             self.fatal = record
