@@ -52,7 +52,7 @@ def analyze(
     """
     if as_json and markdown:
         raise click.UsageError("choose one of --json and --markdown")
-    rules = [Rule.parse(text) for text in fail_on]
+    rules = [Rule.parse(text, installed_only=True) for text in fail_on]
     check_output("--html", html, sources)
     check_output("--trace-events", trace_events, sources)
     trace = load_for_command(sources, **options)

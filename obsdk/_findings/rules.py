@@ -28,7 +28,8 @@ class Rule:
     percent: float | None = None
 
     @classmethod
-    def parse(cls, text: str) -> Rule:
+    def parse(cls, text: str, *, installed_only: bool = False) -> Rule:
+        """A kind that no installed plugin has is refused if it looks like a slip, or always with `installed_only`."""
         import difflib
 
         from obsdk._findings.registry import registered_kinds
@@ -37,11 +38,12 @@ class Rule:
             raise InputError(f"--fail-on {text!r} is not a rule; write a kind and a threshold, such as 'skew>10%'")
         subject = match[1].lower().replace("-", "_")
         subject = _ALIASES.get(subject, subject)
-        # A plugin that is given later may add kinds, so an unknown one is refused only where it looks like a slip.
-        known = _SUBJECTS if subject in _SUBJECTS else [*_SUBJECTS, *registered_kinds()]
+        known = _SUBJECTS if subject in _SUBJECTS else sorted({*_SUBJECTS, *registered_kinds()})
         close = difflib.get_close_matches(subject, known, n=1, cutoff=0.75)
         if close and close[0] != subject and close[0] not in subject.split("_"):
             raise InputError(f"--fail-on {text!r}: no finding is called {subject}; did you mean {close[0]}?")
+        if installed_only and subject not in known:
+            raise InputError(f"--fail-on {text!r}: no finding is called {subject}; choose from {', '.join(known)}")
         if match[2] is None:
             return cls(text, subject)
         if match[3] == "%":

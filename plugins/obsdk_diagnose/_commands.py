@@ -125,7 +125,8 @@ def diff(
     """Say why one run took longer than another."""
     if as_json and markdown:
         raise click.UsageError("choose one of --json and --markdown")
-    rules = [obsdk.Rule.parse(_DEFAULT_REGRESSION if text.strip() == "regression" else text) for text in fail_on]
+    texts = [_DEFAULT_REGRESSION if text.strip() == "regression" else text for text in fail_on]
+    rules = [obsdk.Rule.parse(text, installed_only=True) for text in texts]
     obsdk.check_output("--html", html, (old, new))
     before, after = (obsdk.load_for_command([source], **options) for source in (old, new))
     comparison = obsdk_diagnose.diff(before, after)

@@ -50,6 +50,7 @@ def test_standard_input_and_the_json_shape():
         (("analyze", "no-such-file"), "No such file"),
         (("analyze", ROOT / "LICENSE"), "not a log"),
         (("analyze", DEMO, "--fail-on", "skwe"), "did you mean skew"),
+        (("analyze", DEMO, "--fail-on", "oom"), "no finding is called oom; choose from"),
         (("analyze", DEMO, "--html", "no/such/folder/page.html"), "No such file"),
         (("query", "select nothing", DEMO), "the query failed"),
     ],
