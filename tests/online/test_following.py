@@ -120,6 +120,15 @@ def test_an_archive_gives_the_windows_of_every_run_as_its_directory_does(attempt
     assert loaded == followed and len(loaded) == 2
 
 
+def test_logs_that_lie_too_deep_to_be_followed_are_reported(tmp_path):
+    (tmp_path / "team" / "day").mkdir(parents=True)
+    for folder in (tmp_path, tmp_path / "team" / "day"):
+        activities.write(folder / "log", rounds(1))
+    losses = []
+    assert list(watch(tmp_path, 1000, once=True, on_loss=losses.append))
+    assert [loss.message.partition(",")[0] for loss in losses] == [f"{tmp_path}/team/day is skipped"]
+
+
 def test_a_growing_activity_log(tmp_path):
     text = activities.text(rounds(3)).encode()
     (path := tmp_path / "log").write_bytes(text[: len(text) // 2])

@@ -84,6 +84,8 @@ def _files(session: Session, path: Path, files: Files, otherwise: Callable[[], I
             yield from () if captures.has_work else otherwise()
             return
         if any(session.readers("obsdk_reader", source=source) for source in sources):
+            if deeper := next(path.glob("[!.]*/[!.]*/[!.]*"), None):
+                session.warn(f"{deeper.parent} is skipped, as it lies too deep to be followed", "skipped_file")
             yield from _lines(session, files)
             return
         old = [size > 0 and time.time() - written > _YOUNG_S for size, written in map(GrowingFile.status, present)]
