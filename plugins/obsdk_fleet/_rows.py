@@ -12,7 +12,7 @@ import obsdk
 import obsdk_tune
 from obsdk_fleet import _paths
 from obsdk_fleet._logs import Log
-from obsdk_fleet._savings import saving_core_hours
+from obsdk_fleet._savings import is_stream, saving_core_hours
 from obsdk_fleet._worker import Result, Rows, Settings, failure
 
 _KEPT_OF_A_FINDING = {"kind", "stage_id", "stage_name", "saving_s", "upper_bound_s", "evidence", "advice", "cause"}
@@ -126,6 +126,7 @@ def _add(rows: Rows, source: str, app: obsdk.Application) -> dict[str, Any]:
             "saving_core_hours": largest("saving_core_hours", mean_cores is not None),
             "gaps": [gap.code for gap in report.gaps],
             "input_bytes": sum(read) if read else None,
+            "stream": is_stream(app),
         }
     )
     return rows["applications"][-1]

@@ -28,6 +28,11 @@ select held, sum(length), sum(length * greatest(held - busy, 0)) from level wher
 _OUTSIDE_STAGES = {"driver_gap": ["driver", "startup"], "startup": ["startup", "executor_wait"]}
 
 
+def is_stream(app: obsdk.Application) -> bool:
+    """It runs until it is stopped, so neither its length nor its core-hours follow from its speed."""
+    return app.streaming or bool(app.timeline.of_kind("micro_batch"))
+
+
 def _cores_came_or_went(app: obsdk.Application) -> bool:
     tasks = app.timeline.tasks
     first = tasks.start_ns[tasks.started].min(initial=app.end_ns or 0)
@@ -38,7 +43,8 @@ def _cores_came_or_went(app: obsdk.Application) -> bool:
 def saving_core_hours(app: obsdk.Application, finding: obsdk.Finding, mean_cores: float | None) -> float | None:
     """Where cores came and went, the time saved is taken to be that in which the fewest were held."""
     smaller_cluster: float | None = finding.details.get("saving_core_hours")
-    if mean_cores is None or (smaller_cluster is None and finding.saving_s is None):
+    shortens_run = finding.saving_s is not None and not is_stream(app)
+    if mean_cores is None or (smaller_cluster is None and not shortens_run):
         return smaller_cluster
     saving_ns = (finding.saving_s or 0) * 1e9
     if not _cores_came_or_went(app):

@@ -35,6 +35,7 @@ APPLICATIONS = Table(
         C("gaps", "VARCHAR[]", "The codes of its gaps."),
         C("input_bytes", "BIGINT", "What its stages read from storage."),
         C("report", "VARCHAR", "Its page in the output; NULL if none was made."),
+        C("stream", "BOOLEAN", "Whether it is a stream, whose length says nothing of its speed."),
     ),
 )
 STAGES = Table(

@@ -6,15 +6,15 @@ import duckdb
 
 from obsdk_fleet._paths import JOB_PAGE_SQL
 
-# A successful run has regressed if it is a fifth and a second slower than the median of the ten before it, and slower
-# than every one of them. `age` is 1 for a job's latest run that is over. A run has failed if its verdict says so,
-# even where its framework recorded no outcome.
+# A successful batch run has regressed if it is a fifth and a second slower than the median of the ten before it, and
+# slower than every one of them. `age` is 1 for a job's latest run that is over. A run has failed if its verdict says
+# so, even where its framework recorded no outcome.
 _RUNS = f"""
 with judged as (
     select *, status = 'failed' or top_finding is not distinct from 'failure' as failed from applications
 ), compared as (
     select run_key, list(duration_s) over earlier as earlier_s from judged
-    where status = 'succeeded' and not failed and duration_s is not null
+    where status = 'succeeded' and not failed and duration_s is not null and stream is not true
     window earlier as (partition by framework, job order by start_ms, run_key desc
                        rows between 10 preceding and 1 preceding)
 )

@@ -8,6 +8,7 @@ import shutil
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import cramjam
 import pytest
 
 import obsdk
@@ -17,7 +18,7 @@ from obsdk_fleet._output import opened
 from obsdk_fleet._rows import analyse
 from obsdk_fleet._worker import Settings
 from support import ROOT
-from support.fleet import rows, run_log
+from support.fleet import DAY_MS, rows, run_log
 
 SETTINGS = Settings(600, 4096, True, False, {})
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -108,6 +109,16 @@ def test_a_run_that_goes_on_holds_up_no_other_in_its_folder(fleet):
     assert fleet.runs("id, ended") == [(app(1), False), (app(2), True)]
     assert fleet.runs("id, ended", "dead") == [(app(1), False), (app(2), True), (app(3), False)]
     assert fleet.exported() == [1] * 3
+
+
+@pytest.mark.slow
+def test_a_stream_that_ran_for_longer_has_not_regressed(fleet):
+    stream = bytes(cramjam.zstd.decompress((ROOT / "tests/online/moving-stream.zstd").read_bytes())).decode()
+    longer = re.sub(r'(?<=ApplicationEnd","Timestamp":)\d+', lambda ms: str(int(ms[0]) + 600_000), stream)
+    fleet.write("1", stream)
+    fleet.write("2", re.sub(r"(?<=:)1\d{12}\b", lambda ms: str(int(ms[0]) + DAY_MS), longer))
+    assert fleet.runs("status, duration_s > 600") == [("succeeded", False), ("succeeded", True)]
+    assert [(job.runs, job.regressed) for job in fleet.output.publish().jobs] == [(2, False)]
 
 
 def test_a_log_that_is_never_still_is_read_all_the_same(fleet, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 
 import obsdk
 from obsdk_fleet._savings import saving_core_hours
+from support import ROOT
 
 S = 10**9
 
@@ -39,3 +40,10 @@ def test_released_cores_are_not_saved_again(facts, core_seconds):
     assert saving_core_hours(
         app, obsdk.Finding.model_construct(**dict.fromkeys(obsdk.Finding.model_fields) | {"details": {}} | facts), 10.9
     ) == pytest.approx(core_seconds / 3600)
+
+
+@pytest.mark.slow
+def test_shorter_micro_batches_save_no_core_hours():
+    (app,) = obsdk.load(ROOT / "tests/online/moving-stream.zstd").applications
+    (warm_up,) = app.findings
+    assert warm_up.saving_s > 1 and saving_core_hours(app, warm_up, 2) is None
