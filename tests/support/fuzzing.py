@@ -57,6 +57,9 @@ class _NoTables:
     def extend(self, table, names, rows):
         assert all(len(row) == len(names) for row in rows)
 
+    def extend_columns(self, table, values):
+        assert len(set(map(len, values.values()))) <= 1
+
     def execute(self, *_):
         return []
 
