@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping
 from typing import NoReturn
 
-import msgspec
-
 import obsdk
 from obsdk_flink.read import cluster
 from obsdk_flink.read import responses as rest
@@ -15,10 +13,6 @@ from obsdk_flink.read.job import TERMINAL_STATES
 _PATIENCE_S = 300
 """Beside three checkpoint intervals: Flink lets a cooldown pass, and waits for a checkpoint, before it restarts."""
 _Requirements = dict[str, dict[str, dict[str, int]]]
-
-
-class _Errors(msgspec.Struct):
-    errors: list[str]
 
 
 class Scaler:
@@ -34,9 +28,7 @@ class Scaler:
         if not job or job.state != "RUNNING":
             self._refuse(f"the job is {job.state}; try again once it runs" if job else "the job is gone")
         status, answer = self._server.ask("GET", f"{self._path}/resource-requirements")
-        try:
-            before = msgspec.json.decode(answer, type=_Requirements)
-        except rest.UNREADABLE:
+        if (before := rest.decoded(answer, _Requirements)) is None:
             remedy = "only a job under `jobmanager.scheduler: adaptive` can be rescaled in place"
             self._refuse(f"Flink gives no resource requirements ({_reason(status, answer)}): {remedy}")
         interval_s = self._checkpoint_interval_s()
@@ -123,8 +115,6 @@ def _runs(vertex: rest.VertexSummary, wanted: Mapping[str, int]) -> bool:
 
 
 def _reason(status: int, answer: bytes) -> str:
-    try:
-        text = msgspec.json.decode(answer, type=_Errors).errors[-1]
-    except (*rest.UNREADABLE, IndexError):
+    if not ((said := rest.decoded(answer, rest.Errors)) and said.errors):
         return f"HTTP {status}"
-    return (obsdk.root_cause(text) or text).strip()[:300]
+    return (obsdk.root_cause(said.errors[-1]) or said.errors[-1]).strip()[:300]

@@ -1,16 +1,19 @@
 """A recorded capture of the example on Flink 2.3, and logs that are cut or damaged."""
 
 import contextlib
+import gc
 import gzip
 import io
 import random
 import re
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
 import obsdk
+from obsdk_flink.read.job import Attempt, Job
 
 CAPTURE = gzip.decompress((Path(__file__).with_name("recorded") / "orders.jsonl.gz").read_bytes())
 
@@ -71,14 +74,69 @@ def completed(second, number):
     return [triggered(second, number), (second, "checkpoint.CheckpointCoordinator", message)]
 
 
-def report_of(lines, level="INFO"):
-    text = "".join(
+def text_of(lines, level="INFO"):
+    return "".join(
         f"{(datetime(2026, 1, 1) + timedelta(seconds=second)).isoformat(' ', 'milliseconds').replace('.', ',')} "
         f"{level}  org.apache.flink.runtime.{logger} [] - {message}\n"
         for second, logger, message in lines
     )
-    (report,) = load(text.encode()).analyze().applications
+
+
+def report_of(lines, level="INFO"):
+    (report,) = load(text_of(lines, level).encode()).analyze().applications
     return report
+
+
+def batch_job(number):
+    """It is deployed 6 minutes after its graph was made, and its one task takes 6 more."""
+    job, graph, start = f"{number:032x}", f"{number + 1:032x}"[::-1], 1000 * number
+    attempt, logger = f"{graph}_{VERTEX}_0_0", "executiongraph.ExecutionGraph"
+    lines = [
+        (0, logger, f"Created execution graph {graph} for job {job}."),
+        (350, "resourcemanager.StandaloneResourceManager", "Registering TaskManager"),
+        (360, "jobmaster.JobMaster", "Starting scheduling with scheduling strategy [a.VertexwiseSchedulingStrategy]"),
+        (360, logger, f"Job j ({job}) switched from state CREATED to RUNNING."),
+        (360, logger, f"Map (1/1) ({attempt}) switched from SCHEDULED to DEPLOYING."),
+        (360, logger, f"Deploying Map (1/1) (attempt #0) with attempt id {attempt} and vertex id v to tm @ host"),
+        (700, "resourcemanager.StandaloneResourceManager", "Registering TaskManager"),
+        (720, logger, f"Map (1/1) ({attempt}) switched from RUNNING to FINISHED."),
+        (720, logger, f"Job j ({job}) switched from state RUNNING to FINISHED."),
+    ]
+    return [(start + second, *rest) for second, *rest in lines]
+
+
+@pytest.mark.slow
+def test_watch_remembers_a_silent_task_and_forgets_finished_jobs(tmp_path, monkeypatch):
+    monkeypatch.setattr("obsdk._ingest.follow.follower._UNRECOGNISED_S", -1)
+    log = tmp_path / "jobmanager.log"
+    stream = (0, "executiongraph.ExecutionGraph", f"Job s ({JOB}) switched from state CREATED to RUNNING.")
+    log.write_text(text_of([*SUBMITTED, stream]))  # It keeps the watch going.
+    updates = obsdk.follow(log, list)
+    next(update for update in updates if update.application)
+
+    def lengths_s(lines):
+        with log.open("a") as file:
+            file.write(text_of(lines))
+        next(updates)
+        tasks = (task for update in takewhile(lambda update: not update.caught_up, updates) for task in update.tasks)
+        return [(task.end_ns - task.start_ns) / 1e9 for task in tasks if task.end_ns]
+
+    def remembered():
+        gc.collect()
+        return sum(isinstance(each, Job | Attempt) for each in gc.get_objects())
+
+    assert [length for line in batch_job(1) for length in lengths_s([line])] == [360]
+    before = remembered()
+    assert all(lengths_s(batch_job(number)) == [360] for number in range(2, 12))
+    assert remembered() < before + 5
+
+
+def test_watch_knows_a_captured_vertexs_parallelism(tmp_path):
+    (tmp_path / "out.log").write_bytes(CAPTURE)
+    updates = obsdk.follow(tmp_path, list, once=True)
+    rows = [row for update in updates for row in update.stream.get("stream_operator", ())]
+    logged = re.findall(r'"message":"([^"]*) \(1/(\d+)\)#0 \S+ switched', CAPTURE.decode())
+    assert {row["name"]: row.get("parallelism") for row in rows} == {name: int(count) for name, count in logged} != {}
 
 
 def test_restarts_are_fine_only_in_a_log_that_starts_with_the_job():

@@ -86,7 +86,7 @@ class _Traced(Checkpoints):
         return Words(f"Snapshotting {stage.name}", evidence, [Fix(fix, changes_code=True), *last], basis=basis)
 
     def _fixes(self, app: obsdk.Application, stage: Stage) -> Iterator[Fix]:
-        config, overtakes = remedies.checkpoint_config(app), _ALWAYS_ALIGNED.isdisjoint(stage.strategies or ())
+        config, overtakes = remedies.job_facts(app), _ALWAYS_ALIGNED.isdisjoint(stage.strategies or ())
         if self.phase == "async":
             yield Fix("check the checkpoint storage's throughput")
             if not remedies.keeps_state_on_heap(app):
@@ -108,7 +108,7 @@ class SlowCheckpoints(_Traced):
 
     def words(self, app: obsdk.Application) -> Words:
         # Slow checkpoints delay the next, so their spacing in a log is not the interval that was set.
-        pace = "at an interval of" if "interval_ms" in remedies.checkpoint_config(app) else "and one starts every"
+        pace = "at an interval of" if "interval_ms" in remedies.job_facts(app) else "and one starts every"
         took, interval = format_seconds(self.median_s), format_seconds(self.interval_s)
         evidence = f"{self.slow} of {self.completed} completed checkpoints are slow, typically {took}"
         return self._words(app, f"Checkpoints take {took}", f"{evidence}, {pace} {interval}")
@@ -159,7 +159,7 @@ def find(app: obsdk.Application, stages: dict[str, Stage]) -> Iterator[obsdk.Cau
     yield from _stuck(app, checkpoints)
     if not checkpoints:
         return
-    config = remedies.checkpoint_config(app)
+    config = remedies.job_facts(app)
     completed = [checkpoint for checkpoint in checkpoints if checkpoint.status == "succeeded"]
     spacing = [later.start_s - earlier.start_s for earlier, later in pairwise(checkpoints)]
     interval = config.get("interval_ms", 0) / 1000 or (statistics.median(spacing) if spacing else None)

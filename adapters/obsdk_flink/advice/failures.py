@@ -13,7 +13,7 @@ _SIZE = re.compile(r"(\d{1,18}) ?([kmgt]?)[a-z]*")
 
 def _facts(scene: obsdk.Scene) -> dict[str, str]:
     app, side = scene.app, "taskmanager" if scene.in_task else "jobmanager"
-    config, target = remedies.checkpoint_config(app), app.settings.get("execution.target", "")
+    config, target = remedies.job_facts(app), app.settings.get("execution.target", "")
     managers = {"YARN": "yarn", "Kubernetes": "kubernetes"}
     tolerated = app.settings.get("execution.checkpointing.tolerable-failed-checkpoints", "")
     facts: dict[str, object] = {

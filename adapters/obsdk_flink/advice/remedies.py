@@ -34,18 +34,19 @@ def switch_on(app: obsdk.Application, name: str, condition: str = "") -> Iterato
         yield setting({older if re.match(r"1\.1?\d\b", app.version or "") else name: "true"}, condition)
 
 
-def checkpoint_config(app: obsdk.Application) -> dict[str, Any]:
+def job_facts(app: obsdk.Application) -> dict[str, Any]:
+    """The attributes of the job's span, by the last parts of their names: its checkpoints, slots and heap."""
     ((attributes,),) = app.sql("select any_value(attributes) from span where id = 'job'")
     return {name.rpartition(".")[2]: value for name, value in json.loads(attributes or "{}").items()}
 
 
 def keeps_state_on_heap(app: obsdk.Application) -> bool:
-    return bool(re.search("hashmap|memory|^fs", checkpoint_config(app).get("backend") or "", re.IGNORECASE))
+    return bool(re.search("hashmap|memory|^fs", job_facts(app).get("backend") or "", re.IGNORECASE))
 
 
 def unaligned_checkpoints(app: obsdk.Application, vertices: Iterable[Stage]) -> Iterator[Fix]:
     """Flink refuses them beside concurrent checkpoints or a custom partitioner, and ignores them at least once."""
-    config = checkpoint_config(app)
+    config = job_facts(app)
     custom = any("CUSTOM" in (stage.strategies or ()) for stage in vertices)
     if not custom and config.get("max_concurrent") == 1 and config.get("mode") == "exactly_once":
         yield setting({"execution.checkpointing.unaligned.enabled": "true"})
@@ -54,7 +55,7 @@ def unaligned_checkpoints(app: obsdk.Application, vertices: Iterable[Stage]) -> 
 def checkpoint_timeout(app: obsdk.Application, times: int = 1) -> str | None:
     """A log does not give the timeout, but an expired checkpoint lasted that long."""
     ((lasted,),) = app.sql(_LONGEST_EXPIRED)
-    if not (ms := times * (checkpoint_config(app).get("timeout_ms") or lasted or 0)):
+    if not (ms := times * (job_facts(app).get("timeout_ms") or lasted or 0)):
         return None
     return f"{round(ms / 1000)}s" if ms >= 1000 else f"{ms}ms"
 

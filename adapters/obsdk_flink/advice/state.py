@@ -59,7 +59,7 @@ class StateGrowth(obsdk.Cause):
 
 
 def find(app: obsdk.Application, stages: dict[str, Stage]) -> Iterator[StateGrowth | obsdk.Looked]:
-    config = remedies.checkpoint_config(app)
+    config = remedies.job_facts(app)
     heap = config.get("heap_bytes") if remedies.keeps_state_on_heap(app) else None
     for stage, sizes in app.sql(_SIZES):
         if len(sizes) < _FEWEST_CHECKPOINTS or stage not in stages:

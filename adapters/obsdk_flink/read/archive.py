@@ -29,7 +29,8 @@ def read(loader: obsdk.Loader, source: obsdk.Source) -> None:
     except rest.UNREADABLE as error:
         entries, damage = _salvage(content), f"{source.name}: the archive is cut or damaged ({error})"
     responses = {entry.path: entry.json.encode() for entry in entries}
-    listed = _listed(responses.get("/jobs/overview"))
+    overview = rest.decoded(responses.get("/jobs/overview"), rest.Overview)
+    listed = {job.jid: job for job in overview.jobs} if overview else {}
     ids = dict.fromkeys(match[1] for path in responses if (match := re.match(r"/jobs/([0-9a-f]{32})(/|$)", path)))
     # Beside its jobs' archives, Flink 2.3 writes one for the application, which adds nothing.
     if not ids and (damage or not any(path.startswith("/applications") for path in responses)):
@@ -45,17 +46,5 @@ def read(loader: obsdk.Loader, source: obsdk.Source) -> None:
 
 
 def _salvage(content: bytes) -> list[_Entry]:
-    entries = []
-    for match in _ENTRY.finditer(content):
-        try:
-            entries.append(msgspec.json.decode(match[0], type=_Entry))
-        except rest.UNREADABLE:
-            continue  # Reported as a missing part, if it is one that is needed.
-    return entries
-
-
-def _listed(overview: bytes | None) -> dict[str, rest.JobDetails]:
-    try:
-        return {job.jid: job for job in msgspec.json.decode(overview or b"", type=rest.Overview).jobs}
-    except rest.UNREADABLE:
-        return {}
+    """The entries that are whole. One that is needed and is not among them is reported as a missing part."""
+    return [entry for text in _ENTRY.findall(content) if (entry := rest.decoded(text, _Entry))]

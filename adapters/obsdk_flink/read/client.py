@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TypeVar
 
 import httpx
-import msgspec
 
 import obsdk
 from obsdk_flink.read import responses as rest
@@ -18,10 +17,6 @@ _TIMEOUT_S = 60
 _MAX_RESPONSE_BYTES = 1 << 28
 _JOB_PATH = re.compile(r"/jobs/([0-9a-f]{32})(/.*)?$")
 _FAULTS = (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError)
-
-
-class _Config(msgspec.Struct, rename="kebab"):
-    flink_version: str
 
 
 class Server:
@@ -43,28 +38,23 @@ class Server:
             # A last `/jobs` is the API's list of jobs, or the end of a gateway's prefix.
             for prefix in dict.fromkeys((path.removesuffix("/jobs"), path)):
                 self._base, self.fault = url.copy_with(userinfo=b"", path=prefix or "/", fragment=None), None
-                with suppress(*rest.UNREADABLE):
-                    answer = self.fetch("/config", _PROBE_TIMEOUT_S) or b""
-                    self.version = msgspec.json.decode(answer, type=_Config).flink_version
+                if config := self.get("/config", rest.ServerConfig, _PROBE_TIMEOUT_S):
+                    self.version = config.flink_version
                     return
 
     def jobs(self, timeout: float = _TIMEOUT_S) -> dict[str, rest.JobDetails] | None:
-        try:
-            listed = msgspec.json.decode(self.fetch("/jobs/overview", timeout) or b"", type=rest.Overview).jobs
-        except rest.UNREADABLE:
+        if not (overview := self.get("/jobs/overview", rest.Overview, timeout)):
             return None
-        return {job.jid: job for job in sorted(listed, key=lambda j: j.start_time) if self.wanted in (None, job.jid)}
+        oldest_first = sorted(overview.jobs, key=lambda job: job.start_time)
+        return {job.jid: job for job in oldest_first if self.wanted in (None, job.jid)}
 
     def fetch(self, path: str, timeout: float = _TIMEOUT_S) -> bytes | None:
         status, body = self.ask("GET", path, timeout=timeout)
         return body if httpx.codes.is_success(status) else None
 
-    def get(self, path: str, shape: type[T]) -> T | None:
+    def get(self, path: str, shape: type[T], timeout: float = _TIMEOUT_S) -> T | None:
         """None if there is no such answer."""
-        try:
-            return msgspec.json.decode(self.fetch(path) or b"", type=shape, strict=False)
-        except rest.UNREADABLE:
-            return None
+        return rest.decoded(self.fetch(path, timeout), shape)
 
     def ask(self, method: str, path: str, body: object = None, timeout: float = _TIMEOUT_S) -> tuple[int, bytes]:
         """The status and the answer; 0 and nothing after a `fault`."""

@@ -33,7 +33,7 @@ class Machines:
     """Measured when it is made, and again when it is told to."""
 
     def __init__(self, server: Server, jobs: list[Job]) -> None:
-        used = {attempt.worker for job in jobs for attempt in job.attempts if attempt.state == "RUNNING"}
+        used = {attempt.worker for job in jobs for attempt in job.running}
         self._server = server
         self._managers = [manager for manager in task_managers(server) if manager.id in used or manager.free_slots]
         self._before = self._after = self._cpu_ns()
@@ -46,8 +46,7 @@ class Machines:
         self._after = self._cpu_ns()
 
     def describe(self, app: obsdk.Application, job: Job) -> None:
-        running = [attempt for attempt in job.attempts if attempt.state == "RUNNING"]
-        own = {attempt.worker for attempt in running}
+        own = {attempt.worker for attempt in job.running}
         job.heap_bytes = sum(m.memory_configuration.task_heap or 0 for m in self._managers if m.id in own) or None
         if is_elastic(job.settings) or not self._managers:
             return
@@ -56,7 +55,7 @@ class Machines:
             vertex.room = held[vertex.sharing_group] + sum(manager.free_slots for manager in self._managers)
         managers = [manager for manager in self._managers if manager.id in own or manager.free_slots]
         # The latest totals are those that were collected with the CPU times.
-        totals = max((a.totals for a in running if len(a.totals) > 1), key=lambda t: t[0].time_ns, default=None)
+        totals = max((a.series for a in job.running if len(a.series) > 1), key=lambda t: t[0].time_ns, default=None)
         if totals and all(m.id in self._before and m.id in self._after for m in managers):
             used: Counter[str] = Counter()
             cores = {}

@@ -50,7 +50,7 @@ class Fault(msgspec.Struct):
     error: str
 
 
-SHAPES = {
+SHAPES: dict[str, type[msgspec.Struct]] = {
     "flink.task": Reading,
     "flink.plan": Plan,
     "flink.checkpoint": EndedCheckpoint,

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
@@ -27,6 +28,7 @@ _OF_TASKS = {
     "numRecordsOut": "records_out",
 }
 _FIELDS = _OF_OPERATORS | _OF_BEAM | _OF_TASKS
+_INPUT_WATERMARK = "currentInputWatermark"
 _PARTITION = re.compile(r"\.KafkaSourceReader\.topic\..*\.partition\.\d+\.currentOffset$")
 _SEQUENCE_BYTES = 8
 
@@ -63,7 +65,7 @@ def _in_records(found: dict[str, float], vertex: str) -> dict[str, float]:
 def added_to(totals: Totals, found: dict[str, Any]) -> Totals:
     """The JobManager may have collected anew since it gave the totals. A source's own times then date its backlog."""
     later = totals._replace(**found)
-    moved_ms = sum(filter(None, later[1:4])) - sum(filter(None, totals[1:4]))
+    moved_ms = later.total_ms - totals.total_ms
     if totals.busy is not None and found.keys() >= {*_OF_TASKS.values()} and moved_ms >= 0:
         return later._replace(time_ns=totals.time_ns + round(moved_ms * MS))
     return totals._replace(**{field: found[field] for field in _OF_OPERATORS.values() if field in found})
@@ -78,15 +80,10 @@ def _is_wanted(id: str) -> bool:
     )
 
 
-def _values(server: Server, path: str) -> list[tuple[int, str, float]]:
-    values = []
+def _values(server: Server, path: str) -> Iterator[tuple[int, str, float]]:
+    """Each metric's subtask, its name without its scope, and its value."""
     for metric in server.get(path, list[rest.Metric]) or ():
-        with suppress(ValueError, TypeError):
-            subtask, name, value = (
-                int(metric.id.partition(".")[0]),
-                metric.id.rpartition(".")[2],
-                float(metric.value or 0),
-            )
-            if math.isfinite(value) and (name in _FIELDS or name == "currentInputWatermark"):
-                values.append((subtask, name, value))
-    return values
+        name = metric.id.rpartition(".")[2]
+        with suppress(ValueError):
+            if math.isfinite(value := float(metric.value or 0)) and (name in _FIELDS or name == _INPUT_WATERMARK):
+                yield int(metric.id.partition(".")[0]), name, value

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from obsdk_flink.read import responses as rest
-from obsdk_flink.read.job import MS, TERMINAL_STATES, Attempt, Counters, Failure, Job, known, nanoseconds, no_busy_time
+from obsdk_flink.read.job import MS, TERMINAL_STATES, Attempt, Failure, Job, Totals, known, nanoseconds, no_busy_time
 
 T = TypeVar("T")
 Fetch = Callable[[str], bytes | None]
@@ -110,35 +110,37 @@ class History:
             if ran and initializing >= 0:
                 attempt.running_ns = nanoseconds(subtask.start_time + deploying + initializing)
         if ran:
-            attempt.counters = self._counters(subtask, attempt)
+            self._measure(attempt, subtask)
         self.job.attempts.append(attempt)
 
-    def _counters(self, subtask: rest.Subtask, attempt: Attempt) -> Counters:
+    def _measure(self, attempt: Attempt, subtask: rest.Subtask) -> None:
         metrics, name = subtask.metrics, self.job.vertex(attempt.vertex).name
-        counts = [
-            known(n) for n in (metrics.read_records, metrics.write_records, metrics.read_bytes, metrics.write_bytes)
-        ]
-        times = (metrics.accumulated_busy_time, metrics.accumulated_idle_time, metrics.accumulated_backpressured_time)
-        busy, idle, backpressured = (t if isinstance(t, float) and 0 <= t < 9e12 else None for t in times)
-        total = sum(filter(None, (busy, idle, backpressured)))
+        totals = Totals(
+            busy=_milliseconds(metrics.accumulated_busy_time),
+            idle=_milliseconds(metrics.accumulated_idle_time),
+            backpressured=_milliseconds(metrics.accumulated_backpressured_time),
+            records_in=known(metrics.read_records),
+            records_out=known(metrics.write_records),
+            bytes_in=known(metrics.read_bytes),
+            bytes_out=known(metrics.write_bytes),
+        )
         # An attempt that ended without a last report, as on a lost TaskManager, has zeros that claim to be complete.
-        unreported = subtask.status in TERMINAL_STATES and busy == 0 and not total and not any(counts)
+        unreported = subtask.status in TERMINAL_STATES and totals.busy == 0 and not any(totals)
         if unreported and subtask.status_duration.get("RUNNING", 0) < _MOMENT_MS:
-            return Counters()
+            return
         if unreported or not (metrics.read_records_complete and metrics.write_records_complete):
             message = f"{self._source}: the JobManager has no metrics for a subtask of {name}"
             self.job.add_gap("metrics_missing", message, "a lost TaskManager's are gone; otherwise ask again")
-            return Counters()
-        if busy is not None and attempt.running_ns:
-            attempt.measured_ns = attempt.running_ns + round(total * MS)
-        attempt.raw_counters = Counters(busy, idle, backpressured, *counts)
-        if busy is None:
+            return
+        attempt.latest = totals
+        if totals.busy is None:
             self.job.add_gap(*no_busy_time(name))
-        elif subtask.status not in TERMINAL_STATES and total < _TRUSTED_AFTER_MS:
+            return
+        attempt.measured_ns = attempt.running_ns and attempt.running_ns + round(totals.total_ms * MS)
+        attempt.is_young = subtask.status not in TERMINAL_STATES and totals.total_ms < _TRUSTED_AFTER_MS
+        if attempt.is_young:
             message = f"{self._source}: Flink overstates busy time in a subtask's first seconds, so it is left out"
             self.job.add_gap("too_early", message, "ask again once the job has run for 20 s")
-            busy = idle = backpressured = None
-        return Counters(busy, idle, backpressured, *counts)
 
     def checkpoints(self) -> None:
         # A job without checkpoints has neither response.
@@ -186,3 +188,8 @@ class History:
             message = f"{self._source}: gives only the newest {len(history.entries)} failures"
             remedy = "raise web.exception-history-size, or add the JobManager's log"
             self.job.add_gap("failures_dropped", message, remedy)
+
+
+def _milliseconds(time: float | str | None) -> float | None:
+    """Flink writes "NaN" for a time that it does not measure."""
+    return time if isinstance(time, float) and 0 <= time < 9e12 else None

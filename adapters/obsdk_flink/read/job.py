@@ -3,7 +3,7 @@
 import html
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import obsdk
 from obsdk_flink.read import responses as rest
@@ -29,26 +29,16 @@ class Vertex:
     """The parts of its busy time in which its threads ran, and queued for a lock or a pool."""
 
 
-@dataclass
-class Counters:
-    """A subtask's totals since it began to run."""
-
-    busy_ms: float | None = None
-    idle_ms: float | None = None
-    backpressured_ms: float | None = None
-    records_in: int | None = None
-    records_out: int | None = None
-    bytes_in: int | None = None
-    bytes_out: int | None = None
-
-
 class Totals(NamedTuple):
-    """A subtask's milliseconds and records up to a time, and its gauges then."""
+    """A subtask's milliseconds and records from its start up to a time, and its gauges then.
 
-    time_ns: int
-    busy: float | None
-    idle: float | None
-    backpressured: float | None
+    `watch` saves these as lists, so a new field goes last.
+    """
+
+    time_ns: int = 0
+    busy: float | None = None
+    idle: float | None = None
+    backpressured: float | None = None
     records_in: float | None = None
     records_out: float | None = None
     read: float | None = None
@@ -57,10 +47,32 @@ class Totals(NamedTuple):
     watermark: float | None = None
     fetches: float | None = None
     """A Kafka source's, which learns of its backlog only with each."""
+    bytes_in: int | None = None
+    bytes_out: int | None = None
 
     @classmethod
-    def of(cls, time_ns: int, c: Counters) -> "Totals":
-        return cls(time_ns, c.busy_ms, c.idle_ms, c.backpressured_ms, c.records_in, c.records_out)
+    def zero(cls, time_ns: int) -> "Totals":
+        return cls(time_ns, busy=0, idle=0, backpressured=0, records_in=0, records_out=0, read=0)
+
+    @property
+    def times(self) -> dict[str, float]:
+        """The parts of its time that are known."""
+        parts = {"busy": self.busy, "idle": self.idle, "backpressured": self.backpressured}
+        return {name: ms for name, ms in parts.items() if ms is not None}
+
+    @property
+    def total_ms(self) -> float:
+        return sum(self.times.values())
+
+    @property
+    def records(self) -> tuple[float | None, float | None]:
+        return self.records_in, self.records_out
+
+    def since(self, before: "Totals") -> "Totals":
+        """What each figure has gained."""
+        pairs = zip(before, self, strict=True)
+        gains: list[Any] = [None if old is None or new is None else new - old for old, new in pairs]
+        return Totals(*gains)
 
 
 @dataclass
@@ -79,16 +91,31 @@ class Attempt:
     """When a server's copy of its counters was taken."""
     speculative: bool | None = None
     stack_trace: str | None = None
-    counters: Counters = field(default_factory=Counters)
-    raw_counters: Counters | None = None
-    """A server's, with the times that are too early to trust by themselves."""
-    totals: list[Totals] = field(default_factory=list)
+    latest: Totals = field(default_factory=Totals)
+    """Its totals at its end, or so far."""
+    is_young: bool = False
+    """Whether a server gave them in its first seconds, when only the difference from later times can be trusted."""
+    series: list[Totals] = field(default_factory=list)
+    """Its totals over time, where it was measured while it ran."""
     parallelism: int | None = None
     """Its vertex's at the time, where that may since have changed."""
 
     @property
     def id(self) -> str:
         return f"{self.vertex}.{self.subtask}.{self.number}"
+
+    @property
+    def span_id(self) -> str:
+        return f"task:{self.id}"
+
+    @property
+    def trusted(self) -> Totals:
+        return self.latest._replace(busy=None, idle=None, backpressured=None) if self.is_young else self.latest
+
+    def start_of(self, first: Totals) -> Totals:
+        """Its totals as it began to run. With busy time, the parts of its first totals add up to the time since."""
+        began_ns = first.time_ns - round(first.total_ms * MS)
+        return Totals.zero(began_ns if first.busy is not None else self.running_ns or began_ns)
 
 
 @dataclass
@@ -113,7 +140,7 @@ class Failure:
     attempt: Attempt | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     id: str
     name: str | None = None
@@ -144,6 +171,10 @@ class Job:
     def checkpoint(self, id: int) -> Checkpoint:
         return self.checkpoints.setdefault(id, Checkpoint())
 
+    @property
+    def running(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.state == "RUNNING"]
+
     def add_graph(self, vertices: list[rest.VertexSummary], plan: rest.Plan | None) -> None:
         for summary in vertices:
             vertex = self.vertex(summary.id)
@@ -159,10 +190,15 @@ class Job:
     def add_checkpoint(self, summary: rest.CheckpointSummary) -> None:
         completed = {"COMPLETED": True, "FAILED": False}.get(summary.status)
         start, length = nanoseconds(summary.trigger_timestamp), summary.end_to_end_duration
-        end = None if completed is None or start is None or length < 0 else min(start + length * MS, 2**63 - 1)
-        size, parts = known(summary.state_size) if completed else None, self.checkpoint(summary.id).parts
-        facts = completed, summary.failure_message, summary.is_savepoint, size, parts
-        self.checkpoints[summary.id] = Checkpoint(start, end, *facts)
+        self.checkpoints[summary.id] = Checkpoint(
+            start_ns=start,
+            end_ns=None if completed is None or start is None or length < 0 else min(start + length * MS, 2**63 - 1),
+            completed=completed,
+            failure=summary.failure_message,
+            savepoint=summary.is_savepoint,
+            state_bytes=known(summary.state_size) if completed else None,
+            parts=self.checkpoint(summary.id).parts,
+        )
 
     def add_gap(self, code: str, message: str, remedy: str | None = None, count: int = 1) -> None:
         self.gaps.append((code, message, remedy, count))

@@ -1,16 +1,18 @@
 """A running subtask's totals as rows over time, whether a capture or a server gave them."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import obsdk
+from obsdk_flink.read import streams
 from obsdk_flink.read.job import MS, Attempt, Job, Totals
 
-TIMES = ("busy", "idle", "backpressured")
 
-
-def add_interval(app: obsdk.Application, attempt: Attempt, before: Totals, now: Totals) -> None:
-    interval = {"subject_id": f"task:{attempt.id}", "start_ns": before.time_ns, "end_ns": now.time_ns}
-    for name, old, new in zip(TIMES, before[1:4], now[1:4], strict=True):
-        if old is not None and new is not None and 0 < before.time_ns < now.time_ns:
-            app.add("measure", name=name, value=max(new - old, 0) * MS, unit="ns", **interval)
+def add_intervals(app: obsdk.Application, attempt: Attempt, series: Sequence[Totals]) -> None:
+    for before, now in pairwise(series):
+        interval = {"subject_id": attempt.span_id, "start_ns": before.time_ns, "end_ns": now.time_ns}
+        for name, ms in now.since(before).times.items() if 0 < before.time_ns < now.time_ns else ():
+            app.add("measure", name=name, value=max(ms, 0) * MS, unit="ns", **interval)
 
 
 def announce_graph(app: obsdk.Application, job: Job) -> None:
@@ -22,8 +24,9 @@ def announce_graph(app: obsdk.Application, job: Job) -> None:
             app.add("edge", from_id=f"stage:{source.id}", to_id=f"stage:{id}", kind="pipelined")
 
 
-def announce_task(app: obsdk.Application, attempt: Attempt, since_ns: int, end_ns: int | None = None) -> None:
-    """Windows wait for its rates from then on."""
-    id = f"task:{attempt.id}"
-    app.add("span", id=id, parent_id=f"stage:{attempt.vertex}", kind="task", start_ns=since_ns, end_ns=end_ns)
-    app.add("task", span_id=id, partition=attempt.subtask)
+def announce(app: obsdk.Application, job: Job, attempt: Attempt, series: Sequence[Totals]) -> None:
+    """For `watch`: a subtask's newest totals, after those that they follow. Windows then wait for its next."""
+    app.add("span", id=attempt.span_id, parent_id=f"stage:{attempt.vertex}", kind="task", start_ns=series[0].time_ns)
+    app.add("task", span_id=attempt.span_id, partition=attempt.subtask)
+    add_intervals(app, attempt, series)
+    streams.add_readings(app, job, attempt, series)

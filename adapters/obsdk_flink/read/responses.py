@@ -1,8 +1,10 @@
 """The parts of Flink's REST responses that are read. An archive holds the same responses."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from msgspec import DecodeError, Meta, Struct, field
+from msgspec import DecodeError, Meta, Struct, field, json
+
+T = TypeVar("T")
 
 UNREADABLE = (DecodeError, UnicodeError, RecursionError)
 """What decoding a damaged one raises."""
@@ -10,6 +12,22 @@ Millis = Annotated[int, Meta(ge=-1, lt=9 * 10**12)]
 """A time or a duration that fits in 64-bit nanoseconds; Flink writes -1 for unknown."""
 Count = Annotated[int, Meta(ge=-1, le=2**63 - 1)]
 Index = Annotated[int, Meta(ge=-1, lt=2**31)]
+
+
+def decoded(body: bytes | None, shape: type[T]) -> T | None:
+    """None for a response that is missing, or of another shape."""
+    try:
+        return json.decode(body or b"", type=shape, strict=False)
+    except UNREADABLE:
+        return None
+
+
+class ServerConfig(Struct, rename="kebab"):
+    flink_version: str
+
+
+class Errors(Struct):
+    errors: list[str]
 
 
 class PlanInput(Struct):

@@ -1,8 +1,7 @@
 """A JobManager or a history server, by its URL or the URL of one of its jobs."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 
 import msgspec
 
@@ -11,7 +10,7 @@ from obsdk_flink.read import cluster, gauges, rates, streams, tables
 from obsdk_flink.read import responses as rest
 from obsdk_flink.read.client import Server
 from obsdk_flink.read.history import History
-from obsdk_flink.read.job import MS, TERMINAL_STATES, Attempt, Counters, Job, Totals, no_busy_time
+from obsdk_flink.read.job import MS, TERMINAL_STATES, Attempt, Job, Totals, no_busy_time
 from obsdk_flink.read.threads import Sampler
 from obsdk_flink.scaler import Scaler
 
@@ -42,19 +41,12 @@ class Servers(obsdk.SourceReader):
         super().__init__(loader)
         self._server: Server | None = None
         self._answered = False
-        self._totals: dict[str, dict[str, Totals]] = {}
+        self._totals = rest.decoded((loader.position or "").encode(), dict[str, dict[str, Totals]]) or {}
         """By job and attempt. Saved, they let a restart spread what it missed over the time that it was away."""
-        with suppress(*rest.UNREADABLE):
-            self._totals = msgspec.json.decode(loader.position or "{}", type=dict[str, dict[str, Totals]])
-
-    def read(self, sources: Sequence[obsdk.Source]) -> None:
-        for source in sources:
-            try:
-                _read_jobs(self.loader, Server(source))
-            except obsdk.InputError as error:
-                self.loader.reject(error)
 
     def feed(self, source: obsdk.Source, _: bytes) -> None:
+        if not self.loader.watching:
+            return _read_jobs(self.loader, Server(source))
         server = self._server = self._server if self._server and self._server.version else Server(source)
         server.fault = None
         if (jobs := server.jobs(_POLL_TIMEOUT_S)) is not None:
@@ -80,26 +72,22 @@ class Servers(obsdk.SourceReader):
         history.checkpoints()
         rates.announce_graph(app, job)
         tables.add_checkpoints(app, job)
-        running = {attempt.id: attempt for attempt in job.attempts if attempt.state == "RUNNING"}
+        running = {attempt.id: attempt for attempt in job.running}
         answered = {attempt.vertex for attempt in job.attempts}
         for id in [id for id in last if id not in running and id.partition(".")[0] in answered]:
             app.add("span", id=f"task:{id}", end_ns=last.pop(id).time_ns)
         # A first answer is as old as the last request before it, and a start there would blur all the time since.
         fresh_ns = {id: last[id].time_ns + _INTERVAL_NS if id in last else now - _STALE_NS for id in running}
-        times = {id: a.measured_ns or now for id, a in running.items() if a.counters.idle_ms is not None}
+        times = {id: a.measured_ns or now for id, a in running.items() if a.trusted.idle is not None}
         if not any(time_ns >= fresh_ns[id] for id, time_ns in times.items()):
             return
-        latest = _totals(server, job)
-        streams.add_graph(app, job)
-        for id, totals in latest.items():
-            attempt, before = running[id], last.get(id)
-            if id in times and any(totals[1:4]) and totals.time_ns >= fresh_ns[id]:
-                rates.announce_task(app, attempt, (before or totals).time_ns)
-                rates.add_interval(app, attempt, before or totals, totals)
-                streams.add_reading(app, job, attempt, before or totals, totals)
-                last[id] = totals
-                if totals.busy is None and not before:
+        for attempt, totals in _totals(server, job):
+            if attempt.id in times and totals.total_ms and totals.time_ns >= fresh_ns[attempt.id]:
+                if totals.busy is None and attempt.id not in last:
                     app.add_gap(*no_busy_time(job.vertex(attempt.vertex).name))
+                rates.announce(app, job, attempt, [last.get(attempt.id, totals), totals])
+                last[attempt.id] = totals
+        streams.add_graph(app, job)  # After the gauges, which count a source's partitions.
 
 
 def _read_jobs(loader: obsdk.Loader, server: Server) -> None:
@@ -112,7 +100,7 @@ def _read_jobs(loader: obsdk.Loader, server: Server) -> None:
         raise obsdk.InputError(f"{server.name}: the server knows {which}; one that ended may be on the history server")
     histories = [_settled(server, id, jobs.get(id)) for id in ([wanted] if wanted else jobs)]
     histories, machines = _measured_again(server, histories)
-    if any(map(_has_restarted, (history.job for history in histories))) and not server.fault:
+    if any(_has_restarted(history.job) for history in histories) and not server.fault:
         histories, machines = _measured_again(server, histories)
     for history in histories:
         job, id = history.finish(), history.job.id
@@ -132,21 +120,20 @@ def _read_jobs(loader: obsdk.Loader, server: Server) -> None:
 
 
 def _is_live(job: Job) -> bool:
-    return bool(job.streaming) and any(a.state == "RUNNING" and a.totals for a in job.attempts)
+    return bool(job.streaming) and any(attempt.series for attempt in job.running)
 
 
 def _has_restarted(job: Job) -> bool:
     """Between its two readings, so that it has only one."""
-    return _is_live(job) and any(a.state == "RUNNING" and a.number and len(a.totals) < 2 for a in job.attempts)
+    return _is_live(job) and any(attempt.number and len(attempt.series) < 2 for attempt in job.running)
 
 
 def _settled(server: Server, id: str, listed: rest.JobDetails | None, after_ns: int = 0) -> History:
     """A JobManager answers with the metrics that it last collected, however old, and only then collects new ones."""
     history = History(server.fetch, id, server.name).start(listed)
     for asked, pause in enumerate(_PAUSES_S):
-        job = history.job
-        running = [attempt for attempt in job.attempts if attempt.state == "RUNNING"]
-        waiting = any(a.counters.records_in is None or _stale(job, a) for a in running)
+        job, running = history.job, history.job.running
+        waiting = any(a.latest.records_in is None or _stale(job, a) for a in running)
         # A first answer that is seconds old, or of unknown age for lack of busy time, is about to be replaced.
         waiting |= not asked and any((a.measured_ns or 0) < (job.seen_ns or 1) - _INTERVAL_NS for a in running)
         if server.fault or not (waiting or any((a.measured_ns or after_ns) < after_ns for a in running)):
@@ -154,14 +141,12 @@ def _settled(server: Server, id: str, listed: rest.JobDetails | None, after_ns: 
         time.sleep(pause)
         history = History(server.fetch, id, server.name).start(listed)
     job = history.job
-    for attempt in job.attempts:
-        if _stale(job, attempt):
-            attempt.counters, attempt.raw_counters = Counters(), None
-            message = f"{server.name}: did not refresh the metrics of running subtasks, so they are left out"
-            job.add_gap("metrics_stale", message, "ask again, or lower metrics.fetcher.update-interval")
-    totals = _totals(server, job) if job.streaming else {}
-    for attempt in job.attempts:
-        attempt.totals = [totals[attempt.id]] if attempt.id in totals else []
+    for attempt in (attempt for attempt in job.running if _stale(job, attempt)):
+        attempt.latest = Totals()
+        message = f"{server.name}: did not refresh the metrics of running subtasks, so they are left out"
+        job.add_gap("metrics_stale", message, "ask again, or lower metrics.fetcher.update-interval")
+    for attempt, totals in _totals(server, job) if job.streaming else ():
+        attempt.series = [totals]
     return history
 
 
@@ -170,16 +155,16 @@ def _measured_again(server: Server, first: list[History]) -> tuple[list[History]
     if not (live := [history.job for history in first if _is_live(history.job)]):
         return first, None
     machines, sampler = cluster.Machines(server, live), Sampler(server, live)
-    measured = {job.id: max(a.totals[-1].time_ns for a in job.attempts if a.totals) for job in live}
+    measured = {job.id: max(a.series[-1].time_ns for a in job.attempts if a.series) for job in live}
     age_s = ((live[-1].seen_ns or 0) - measured[live[-1].id]) / 1e9
     sampler.sample_for(min(max(_APART_S - age_s, _APART_S / 3), _APART_S), machines.small_heaps)
     second = []
     for history in first:
         if (job := history.job).id in measured:
             again = _settled(server, job.id, None, measured[job.id] + _INTERVAL_NS)
-            earlier = {attempt.id: attempt.totals[-1:] for attempt in job.attempts}
+            earlier = {attempt.id: attempt.series[-1:] for attempt in job.attempts}
             for attempt in again.job.attempts:
-                attempt.totals[:0] = earlier.get(attempt.id, ()) if attempt.totals else ()
+                attempt.series[:0] = earlier.get(attempt.id, ()) if attempt.series else ()
             sampler.add_to(again.job)
             history = history if server.fault else again
         second.append(history)
@@ -187,25 +172,21 @@ def _measured_again(server: Server, first: list[History]) -> tuple[list[History]
     return second, machines
 
 
-def _totals(server: Server, job: Job) -> dict[str, Totals]:
-    """Of each subtask that runs."""
+def _totals(server: Server, job: Job) -> Iterator[tuple[Attempt, Totals]]:
+    """Of each subtask that runs and was measured, with their time and its gauges."""
     now = job.seen_ns or time.time_ns()
-    running = [(a, a.raw_counters) for a in job.attempts if a.state == "RUNNING" and a.raw_counters]
+    measured = [attempt for attempt in job.running if attempt.latest != Totals()]
     # Totals without busy time do not tell their age, but were collected with the others.
-    collected = max((attempt.measured_ns for attempt, _ in running if attempt.measured_ns), default=now)
-    by_vertex = {vertex: gauges.read(server, job, vertex) for vertex in {attempt.vertex for attempt, _ in running}}
-    return {
-        a.id: gauges.added_to(
-            Totals.of(min(a.measured_ns or collected, now), counters), by_vertex[a.vertex].get(a.subtask, {})
-        )
-        for a, counters in running
-    }
+    collected = max((attempt.measured_ns for attempt in measured if attempt.measured_ns), default=now)
+    by_vertex = {vertex: gauges.read(server, job, vertex) for vertex in {attempt.vertex for attempt in measured}}
+    for attempt in measured:
+        totals = attempt.latest._replace(time_ns=min(attempt.measured_ns or collected, now))
+        yield attempt, gauges.added_to(totals, by_vertex[attempt.vertex].get(attempt.subtask, {}))
 
 
 def _stale(job: Job, attempt: Attempt) -> bool:
-    """Whether its counters miss a tenth of its run or 15 s. Asking twice takes up to a third of that."""
-    if not (attempt.state == "RUNNING" and job.seen_ns and attempt.measured_ns and attempt.running_ns):
+    """Whether a running subtask's totals miss a tenth of its run or 15 s. Asking twice takes up to a third of that."""
+    if not (job.seen_ns and attempt.measured_ns and attempt.running_ns):
         return False
-    return job.seen_ns - attempt.measured_ns > min(
-        max((job.seen_ns - attempt.running_ns) / 10, _STALE_NS / 3), _STALE_NS
-    )
+    allowed_ns = min(max((job.seen_ns - attempt.running_ns) / 10, _STALE_NS / 3), _STALE_NS)
+    return job.seen_ns - attempt.measured_ns > allowed_ns

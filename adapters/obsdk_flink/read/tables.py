@@ -8,7 +8,6 @@ import obsdk
 from obsdk_flink.read import responses as rest
 from obsdk_flink.read import streams
 from obsdk_flink.read.job import MS, TERMINAL_STATES, Attempt, Failure, Job, known, root_cause
-from obsdk_flink.read.rates import TIMES
 
 JOB = "job"
 PHASES = ("start_delay", "alignment", "sync", "async")
@@ -119,7 +118,7 @@ def _workers(app: obsdk.Application, job: Job, processes: Mapping[str, str]) -> 
         count = int(slots) if re.fullmatch("[0-9]{1,6}", slots) else None
         host = host if id.startswith("taskmanager:") else None
         app.add("process", id=id, name=worker, role="taskmanager", host=host, slots=count)
-    app.extend("span", ("id", "process_id"), [(f"task:{a.id}", ids[a.worker]) for a in job.attempts if a.worker])
+    app.extend("span", ("id", "process_id"), [(a.span_id, ids[a.worker]) for a in job.attempts if a.worker])
 
 
 def _vertex(app: obsdk.Application, job: Job, id: str, attempts: list[Attempt]) -> None:
@@ -145,7 +144,7 @@ def _vertex(app: obsdk.Application, job: Job, id: str, attempts: list[Attempt]) 
 
 
 def _attempt(app: obsdk.Application, job: Job, attempt: Attempt) -> None:
-    id, vertex, counters = f"task:{attempt.id}", job.vertex(attempt.vertex), attempt.counters
+    id, vertex, totals = attempt.span_id, job.vertex(attempt.vertex), attempt.trusted
     app.add(
         "span",
         id=id,
@@ -167,14 +166,13 @@ def _attempt(app: obsdk.Application, job: Job, attempt: Attempt) -> None:
         speculative=attempt.speculative,
         deserialize_ns=_between(attempt.deployed_ns, attempt.initializing_ns),
         run_ns=_between(attempt.initializing_ns, attempt.end_ns),
-        shuffle_read_rows=counters.records_in,
-        shuffle_read_bytes=counters.bytes_in,
-        shuffle_write_rows=counters.records_out,
-        shuffle_write_bytes=counters.bytes_out,
+        shuffle_read_rows=totals.records_in,
+        shuffle_read_bytes=totals.bytes_in,
+        shuffle_write_rows=totals.records_out,
+        shuffle_write_bytes=totals.bytes_out,
     )
-    for name, value in zip(TIMES, (counters.busy_ms, counters.idle_ms, counters.backpressured_ms), strict=True):
-        if value is not None:
-            app.add("measure", subject_id=id, name=name, value=value * MS, unit="ns")
+    for name, ms in totals.times.items():
+        app.add("measure", subject_id=id, name=name, value=ms * MS, unit="ns")
     if attempt.initializing_ns:
         times = {"start_ns": attempt.initializing_ns, "end_ns": attempt.running_ns or attempt.end_ns}
         app.add("span", id=f"initializing:{attempt.id}", parent_id=id, kind="phase", name="initializing", **times)
@@ -182,10 +180,10 @@ def _attempt(app: obsdk.Application, job: Job, attempt: Attempt) -> None:
 
 def add_checkpoints(app: obsdk.Application, job: Job) -> None:
     for number in sorted(job.checkpoints):
-        _checkpoint(app, job, number)
+        add_checkpoint(app, job, number)
 
 
-def _checkpoint(app: obsdk.Application, job: Job, number: int) -> None:
+def add_checkpoint(app: obsdk.Application, job: Job, number: int) -> None:
     id, checkpoint, status = f"checkpoint:{number}", job.checkpoints[number], None
     if checkpoint.completed is not None:
         abandoned = _ABANDONED.search(checkpoint.failure or "")
@@ -245,7 +243,7 @@ def _restart(app: obsdk.Application, job: Job, failure: Failure, unmatched: dict
         parent_id=JOB,
         kind="restart",
         name="restart",
-        key=failed and f"task:{failed.id}",
+        key=failed and failed.span_id,
         start_ns=failure.time_ns,
         end_ns=end_ns,
         error=root_cause(failure.stack_trace),

@@ -28,9 +28,9 @@ class Sampler:
         """By TaskManager and thread: the job and the vertex."""
         self._seen: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for job in jobs:
-            for attempt in (attempt for attempt in job.attempts if attempt.totals):
-                vertex, (_, busy, idle, blocked, *_) = job.vertex(attempt.vertex), attempt.totals[0]
-                if attempt.worker and busy and busy >= _BUSY * (busy + (idle or 0) + (blocked or 0)):
+            for attempt in (attempt for attempt in job.attempts if attempt.series):
+                vertex, totals = job.vertex(attempt.vertex), attempt.series[0]
+                if attempt.worker and totals.busy and totals.busy >= _BUSY * totals.total_ms:
                     thread = f"{vertex.name} ({attempt.subtask + 1}/{vertex.parallelism})#{attempt.number}"
                     self._vertices[attempt.worker][thread] = job.id, attempt.vertex
 
