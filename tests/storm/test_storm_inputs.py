@@ -7,7 +7,7 @@ import re
 import pytest
 
 import obsdk
-from support import storm
+from support import storm, storm_workers
 
 LOGS = storm.RECORDINGS / "distributed" / "logs"
 
@@ -44,6 +44,16 @@ def kinds(report):
 def readings(lines, component):
     tasks = {line["data"]["task"] for line in lines if line.get("data", {}).get("component") == component}
     return [line["data"] for line in lines if "executed" in line.get("data", {}) and line["data"]["task"] in tasks]
+
+
+def test_a_reading_that_follows_a_tasks_last_is_not_counted_again(tmp_path):
+    storm_workers.write_worker(tmp_path, 1, range(1000, 1005), ended=False)
+    (file,) = tmp_path.iterdir()
+    *_, last = lines = file.read_text().splitlines(keepends=True)
+    late = storm_workers.line(1, len(lines), 1005, name="storm.counts", data=json.loads(last)["data"])
+    file.write_text("".join([*lines[:-1], last.replace("storm.counts", "storm.task_end"), late]))
+    (app,) = obsdk.load(file).applications
+    assert app.sql("select sum(executed) from storm_reading") == [(json.loads(last)["data"]["executed"],)]
 
 
 def test_reworded_lines_are_counted(tmp_path):

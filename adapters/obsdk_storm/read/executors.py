@@ -22,6 +22,7 @@ class Interval(NamedTuple):
     """A task, or all of an executor's, between two readings."""
 
     task: Task
+    worker: str
     start: int
     end: int
     taken: int
@@ -36,6 +37,10 @@ class Interval(NamedTuple):
     @property
     def runs_free(self) -> bool:
         return self.held_ns is not None and self.held_ns <= _HELD_BACK * (self.end - self.start)
+
+    @property
+    def is_full(self) -> bool:
+        return (self.queued or 0) > _NEARLY_ALWAYS * (self.queue_size or _NEVER)
 
     def busy_and_blocked_ns(self, feeds_full_queue: bool) -> tuple[int | None, int | None]:
         """Busy time is an estimate from a few tuples, which the queue can refute."""
@@ -59,7 +64,7 @@ class Executors:
         """By component: each life's start, task and executor."""
         self._sharing: Counter[tuple[str, int]] = Counter()
         self._round: dict[tuple[str, int], dict[int, Interval]] = defaultdict(dict)
-        self._unwritten: list[tuple[str, Interval]] = []
+        self._unwritten: list[Interval] = []
         self._arrivals: dict[str, Counter[int]] = defaultdict(Counter)
 
     @property
@@ -72,15 +77,15 @@ class Executors:
             self._starts[task.component].append((task.start, task.number, task.executor))
             self._sharing[description.worker, task.executor] += 1
 
-    def add(self, worker: str, interval: Interval) -> None:
+    def add(self, interval: Interval) -> None:
         """One timer reads an executor's tasks in turn, so its reading is whole once each has been read."""
-        executor = worker, interval.task.executor
+        executor = interval.worker, interval.task.executor
         self._round[executor][interval.task.number] = interval
         if len(self._round[executor]) < self._sharing[executor]:
             return
         parts = list(self._round.pop(executor).values())
         if interval.task.component in self._components:
-            self._unwritten.append((worker, joined := _together(parts)))
+            self._unwritten.append(joined := _together(parts))
             # A queue holds each task's tuples in the proportion in which they come out.
             came = 1 + (joined.queue_growth or 0) / joined.taken if joined.taken else 0
             for part in parts:
@@ -95,11 +100,9 @@ class Executors:
             changes = (zip(times[1:], pairwise(counts), strict=True) for times, counts in sizes.values())
             stops = sorted(time for time, (before, after) in chain(*changes) if before != after)
             self._unwritten = _while_fed(self._unwritten, stops + [_NEVER] * app.ended)
-        full = {
-            i.task.component for _, i in self._unwritten if (i.queued or 0) > _NEARLY_ALWAYS * (i.queue_size or _NEVER)
-        }
-        feeds_full = {source for name in full for source, *_ in self._components[name].inputs}
-        for worker, each in self._unwritten:
+        full = {each.task.component for each in self._unwritten if each.is_full}
+        feeds_full = {input.source for name in full for input in self._components[name].inputs}
+        for each in self._unwritten:
             task, (times, counts) = each.task, sizes[each.task.component]
             busy_ns, blocked_ns = each.busy_and_blocked_ns(task.component in feeds_full)
             # A spout's own queue holds acks. One that runs free emits all that comes.
@@ -108,7 +111,7 @@ class Executors:
                 "stream_reading",
                 operator_id=f"stage:{task.component}",
                 instance=str(task.executor),
-                process_id=f"worker:{worker}",
+                process_id=f"worker:{each.worker}",
                 start_ns=each.start,
                 end_ns=each.end,
                 parallelism=counts[max(bisect_right(times, task.start) - 1, 0)],
@@ -121,15 +124,13 @@ class Executors:
                 backlog_growth=growth,
             )
         if self._unwritten and not app.ended:
-            latest = {
-                (i.task.component, i.task.executor): i for _, i in sorted(self._unwritten, key=lambda u: u[1].end)
-            }
+            latest = {(i.task.component, i.task.executor): i for i in sorted(self._unwritten, key=lambda i: i.end)}
             app.scaler = Rebalancer(app.id, self._components, _drain_s(latest.values()))
         self._unwritten.clear()
 
     def _write_operator(self, app: obsdk.Application, component: Description, executors: int) -> None:
         name, most = component.component, component.tasks
-        groupings = {"global" if how == "fields" and not key else how for _, _, how, key in component.inputs}
+        groupings = {input.grouping for input in component.inputs}
         # Tasks default to the executors. Where there are more, someone chose them, and a rebalance can use them.
         routing = "fixed" if component.spout else "partitions" if most > executors else "tasks"
         if groupings == {"all"}:
@@ -174,26 +175,22 @@ def _sizes(starts: list[tuple[int, int, int]]) -> tuple[list[int], list[int]]:
     return times, counts
 
 
-def _while_fed(readings: list[tuple[str, Interval]], stops: list[int]) -> list[tuple[str, Interval]]:
+def _while_fed(readings: list[Interval], stops: list[int]) -> list[Interval]:
     """Spouts start late, and rest before a rebalance or a kill. What bolts do meanwhile says nothing of the load."""
-    fed: dict[int, list[Interval]] = defaultdict(list)
-    for _, each in readings:
+    fed: dict[int, list[int]] = defaultdict(list)
+    for each in readings:
         if each.task.spout and (each.taken or (each.held_ns and not each.runs_free)):
-            fed[bisect_right(stops, each.start)].append(each)
+            fed[bisect_right(stops, each.start)].append(each.start)
     # They stopped somewhere within the last of those.
-    bounds = {
-        stop: (
-            min(each.start for each in own) + _BURST_NS,
-            max(each.start for each in own) if stop < len(stops) else _NEVER,
-        )
-        for stop, own in fed.items()
-    }
-    kept = []
-    for worker, each in readings:
+    bounds = {}
+    for stop, starts in fed.items():
+        bounds[stop] = min(starts) + _BURST_NS, max(starts) if stop < len(stops) else _NEVER
+
+    def is_fed(each: Interval) -> bool:
         first, last = bounds.get(bisect_right(stops, each.start), (0, _NEVER))
-        if (first <= each.start and (each.start + each.end) // 2 < last) or first >= last:
-            kept.append((worker, each))
-    return kept
+        return (first <= each.start and (each.start + each.end) // 2 < last) or first >= last
+
+    return list(filter(is_fed, readings))
 
 
 def _drain_s(latest: Iterable[Interval]) -> float:

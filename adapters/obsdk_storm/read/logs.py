@@ -2,20 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-import msgspec
+from collections.abc import Sequence
 
 import obsdk
 from obsdk_storm.read.executors import Executors
 from obsdk_storm.read.readings import Meter
 from obsdk_storm.read.rules import DEATHS, RULES
 from obsdk_storm.read.tables import start_task, write
-from obsdk_storm.read.topology import Counts, Description, Task, TaskEvent, Topology, Worker, span_id
+from obsdk_storm.read.topology import Counts, Description, Task, TaskEvent, Topology, Worker, WorkerEvent, span_id
 
-_E = TypeVar("_E", bound=TaskEvent)
-
+_EVENTS = {
+    "storm.worker": WorkerEvent,
+    "storm.task": Description,
+    "storm.thread": TaskEvent,
+    "storm.counts": Counts,
+    "storm.task_end": Counts,
+    "storm.hook_failed": object,
+}
 _MOST_TASKS_IN_AN_EXECUTOR = 100_000
 _DYING_NS = 5 * 10**9
 """How long after a crash the same JVM can still log others."""
@@ -43,7 +46,7 @@ class Logs(obsdk.LogReader):
                 executors.write(self.loader.application("storm", id), whole=False)
 
     def close(self, log: obsdk.ProcessLog) -> None:
-        for worker in self._logs.pop(log)._live() if log in self._logs else ():
+        for worker in self._logs.pop(log).live if log in self._logs else ():
             worker.last_seen = max(worker.last_seen, log.last_ns or 0)
 
     def finish(self) -> None:
@@ -70,11 +73,9 @@ class _LogReader:
         match = self._log.matcher(RULES)
         # The agent names its worker from another thread, a moment after the first message.
         for record in sorted(records, key=lambda record: record.event != "storm.worker"):
-            if handler := _EVENTS.get(record.event or ""):
-                try:
-                    handler(self, record)
-                except (msgspec.MsgspecError, UnicodeError) as error:
-                    self._log.add_gap("bad_event", f"{record.event} is unusable: {error}", "copy the file again")
+            if record.event and record.event in _EVENTS:
+                if event := self._log.decode(record, _EVENTS[record.event]):
+                    getattr(self, f"_on_{record.event.removeprefix('storm.')}")(event, record)
             elif not self._loader.watching and (found := match(record)):
                 getattr(self, f"_on_{found[0]}")(found[1], record)
 
@@ -90,60 +91,59 @@ class _LogReader:
         self._workers[worker], topology.worker_logs[self._log] = topology, worker
         return worker
 
-    def _live(self) -> Iterator[Worker]:
+    @property
+    def live(self) -> list[Worker]:
         """The newest worker on each port."""
-        return iter({worker.port: worker for worker in self._workers}.values())
+        return list({worker.port: worker for worker in self._workers}.values())
 
-    def _executors(self, first: int, component: str | None = None) -> list[list[Task]]:
-        """The tasks of each running executor that fits, newest first. Topologies in one JVM number theirs alike."""
+    def _executor(self, first: int, component: str | None = None, *, starting: bool = False) -> list[Task]:
+        """The tasks of the running executor that fits, if only one does: topologies in one JVM number theirs alike."""
         found = []
-        for worker in reversed(list(self._live())):
+        for worker in self.live:
             task = worker.tasks.get(first)
-            if task and task.end is None and component in (None, task.component):
+            if task and task.end is None and component in (None, task.component) and not (starting and task.ready):
                 found.append([other for other in worker.tasks.values() if other.executor == task.executor])
-        return found
+        return found[0] if len(found) == 1 else []
 
     # The hook and the agent
 
-    def _task(self, record: obsdk.LogRecord, kind: type[_E]) -> tuple[_E, Task | None]:
-        event = msgspec.json.decode(record.json, type=kind)
+    def _task(self, event: TaskEvent, record: obsdk.LogRecord) -> Task | None:
         task = self._enter(event.topology, event.worker, record).tasks.get(event.task)
         if task is None:
             message = "the hook's counts of a task are left out, as its description was lost"
             self._log.add_gap("undescribed_task", message, "give all of the capture's files")
-        return event, task
+        return task
 
-    def _on_worker(self, record: obsdk.LogRecord) -> None:
-        event = msgspec.json.decode(record.json, type=_WorkerEvent)
+    def _on_worker(self, event: WorkerEvent, record: obsdk.LogRecord) -> None:
         self._loading["main"] = worker = self._enter(event.topology, event.worker, record, event.port)
         worker.start = min(worker.start, self._log.start_ns or worker.start)
 
-    def _on_task(self, record: obsdk.LogRecord) -> None:
-        event = msgspec.json.decode(record.json, type=Description)
+    def _on_task(self, event: Description, record: obsdk.LogRecord) -> None:
         self._loading[record.thread_name] = worker = self._enter(event.topology, event.worker, record, event.port)
         task = worker.tasks.setdefault(event.task, Task(event.task, event.component, event.executor, record.time_ns))
         task.description, task.spout, task.executor = event, event.spout, event.executor
         self._loads[event.topology].start(task, event)
         start_task(self._loader.application("storm", event.topology), task, event)
 
-    def _on_thread(self, record: obsdk.LogRecord) -> None:
-        if task := self._task(record, TaskEvent)[1]:
+    def _on_thread(self, event: TaskEvent, record: obsdk.LogRecord) -> None:
+        if task := self._task(event, record):
             task.on_thread, task.ready = (self._log, record), task.ready or record.time_ns
 
-    def _on_counts(self, record: obsdk.LogRecord) -> None:
-        counts, task = self._task(record, Counts)
-        if task:
-            meter = self._meters[task] = self._meters.get(task) or Meter(task, only_rates=self._loader.watching)
+    def _on_counts(self, counts: Counts, record: obsdk.LogRecord) -> None:
+        if task := self._task(counts, record):
+            # A meter outlives its task, as the timer's reading can be written after the task's own last one.
+            meter = self._meters[task] = self._meters.get(task) or Meter(task)
             app = self._loader.application("storm", counts.topology)
             if interval := meter.add(app, record.time_ns, counts):
-                self._loads[counts.topology].add(counts.worker, interval)
+                self._loads[counts.topology].add(interval)
             if record.event == "storm.task_end":
                 task.end = record.time_ns
                 app.add("span", id=span_id(task.number, counts.worker), end_ns=max(task.end, task.start))
-                del self._meters[task]
 
-    def _on_hook_failed(self, record: obsdk.LogRecord) -> None:
-        self._log.add_gap("hook_failed", f"the task hook could not start: {record.data}", "report Storm's version")
+    _on_task_end = _on_counts
+
+    def _on_hook_failed(self, error: object, record: obsdk.LogRecord) -> None:
+        self._log.add_gap("hook_failed", f"the task hook could not start: {error}", "report Storm's version")
 
     # A worker
 
@@ -169,49 +169,45 @@ class _LogReader:
         self._worker_of_path(record)
         if not self._workers and _EXECUTOR_THREAD.search(record.thread_name or ""):
             self._enter(self._log.id, self._log.id, record)
-        for worker in () if self._loading else list(self._live()):
+        for worker in () if self._loading else self.live:
             if worker.died and record.time_ns > worker.died + _DYING_NS:
                 self._enter(self._workers[worker].id, f"{self._log.id}.{len(self._workers)}", record, worker.port)
 
     def _on_ready(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
-        waiting = [tasks for tasks in self._executors(int(match["first"]), match["component"]) if not tasks[0].ready]
-        for task in waiting[0] if len(waiting) == 1 else ():
+        for task in self._executor(int(match["first"]), match["component"], starting=True):
             task.spout, task.ready = match["kind"] == "spout", record.time_ns
             task.on_thread = task.on_thread or (self._log, record)
-        for worker in self._live():
+        for worker in self.live:
             worker.last_seen = max(worker.last_seen, record.time_ns)
 
     def _on_stopping(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         self._worker_of_path(record)
-        for worker in self._live():
+        for worker in self.live:
             if worker.port == int(match["port"]) and self._workers[worker].id == match["topology"]:
                 worker.stopped = worker.last_seen = record.time_ns
                 for task in worker.tasks.values():
                     task.end = task.end or record.time_ns
 
     def _on_shut_down(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
-        running = self._executors(int(match["first"]), match["component"])
-        for task in running[0] if len(running) == 1 and len(list(self._live())) == 1 else ():
+        for task in self._executor(int(match["first"]), match["component"]) if len(self.live) == 1 else ():
             task.end = record.time_ns
 
     def _on_crash(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         """It ends the JVM, and so every worker in it."""
         self._worker_of_crash(record)
         stack_trace = None if match["why"] else record.exception
-        for worker in self._live():
+        for worker in self.live:
             if worker.stopped is None:
                 worker.die(record.time_ns, match["why"] and f"it halted ({match['why']})", stack_trace)
         if (thread := _EXECUTOR_THREAD.search(record.thread_name or "")) and stack_trace:
-            running = self._executors(int(thread[1]))
-            for task in running[0] if len(running) == 1 else ():
+            for task in self._executor(int(thread[1])):
                 task.error = stack_trace
 
     def _on_shell_died(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         """The worker then shuts down as if in good order. In local mode a bolt's subprocess does not end it."""
         self._worker_of_crash(record)
-        live = list(self._live())
-        local = len(live) > 1 or not (self._log.main or _WORKER_MAIN).endswith(_WORKER_MAIN)
-        for worker in () if local and match["kind"] == "ShellBolt" else live:
+        local = len(self.live) > 1 or not (self._log.main or _WORKER_MAIN).endswith(_WORKER_MAIN)
+        for worker in () if local and match["kind"] == "ShellBolt" else self.live:
             if worker.stopped is None and not any(task.end for task in worker.tasks.values()):
                 cause = obsdk.root_cause(record.exception) or "no cause is logged"
                 worker.die(record.time_ns, f"the subprocess of a {match['kind']} died ({cause})")
@@ -264,19 +260,3 @@ class _LogReader:
 
     def _on_known(self, match: re.Match[str], record: obsdk.LogRecord) -> None:
         """The line says nothing that others do not."""
-
-
-class _WorkerEvent(msgspec.Struct):
-    topology: str
-    worker: str
-    port: int | None = None
-
-
-_EVENTS = {
-    "storm.worker": _LogReader._on_worker,
-    "storm.task": _LogReader._on_task,
-    "storm.thread": _LogReader._on_thread,
-    "storm.counts": _LogReader._on_counts,
-    "storm.task_end": _LogReader._on_counts,
-    "storm.hook_failed": _LogReader._on_hook_failed,
-}

@@ -48,10 +48,10 @@ _SAMPLED = (
 class Meter:
     """One task's readings, in turn."""
 
-    def __init__(self, task: Task, *, only_rates: bool) -> None:
-        self.task, self._only_rates = task, only_rates
+    def __init__(self, task: Task) -> None:
+        self.task = task
         self._time_ns = task.start
-        self._last = Counts("", "", task.number, queued=0, pending_ms=0, backpressure_ms=0)
+        self._last = Counts(topology="", worker="", task=task.number, queued=0, pending_ms=0, backpressure_ms=0)
         self._recent: deque[tuple[int, int, int, int]] = deque()
         """Each reading's end, tuples executed, tuples timed and their milliseconds."""
 
@@ -79,13 +79,6 @@ class Meter:
             if time is not None and end > start:
                 app.add("measure", subject_id=id, **interval, name=name, value=time / (end - start), unit="ratio")
         queued, growth = _queued(new), _rise(_queued(old), _queued(new))
-        taken = counts["emitted"] if self.task.spout else counts["executed"] - counts["ticks"]
-        looks, waits = new.looks - old.looks, new.contended - old.contended
-        contended = (end - start) * waits // looks if 0 <= waits <= looks > 0 else None
-        queue = queued, growth, new.queue_size
-        done = Interval(self.task, start, end, taken, counts["emitted"], busy, held, contended, *queue)
-        if self._only_rates:
-            return done
         app.create(READING)
         app.add(
             READING.name,
@@ -102,7 +95,11 @@ class Meter:
             held_ns=held,
             sampled=sampled,
         )
-        return done
+        taken = counts["emitted"] if self.task.spout else counts["executed"] - counts["ticks"]
+        looks, waits = new.looks - old.looks, new.contended - old.contended
+        contended = (end - start) * waits // looks if 0 <= waits <= looks > 0 else None
+        queue = queued, growth, new.queue_size
+        return Interval(self.task, new.worker, start, end, taken, counts["emitted"], busy, held, contended, *queue)
 
     def _latency(self, total: Counts, sampled: bool) -> float | None:
         *_, timed, timed_ms = self._recent[-1]

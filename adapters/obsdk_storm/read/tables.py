@@ -31,8 +31,8 @@ def start_task(app: obsdk.Application, task: Task, description: Description) -> 
     id = span_id(task.number, description.worker)
     app.add("span", id=id, parent_id=stage, kind="task", key=str(task.number), start_ns=task.start)
     # Once all is read, only edges between components that were seen are kept.
-    for source, *_ in description.inputs:
-        app.add("edge", from_id=f"stage:{source}", to_id=stage, kind="pipelined")
+    for input in description.inputs:
+        app.add("edge", from_id=f"stage:{input.source}", to_id=stage, kind="pipelined")
 
 
 def write(app: obsdk.Application, topology: Topology) -> None:
@@ -194,11 +194,10 @@ def _write_components(app: obsdk.Application, tasks: list[Task]) -> None:
         if description and len(newest) < description.tasks:
             message = f"only {len(newest):,} of the {description.tasks:,} tasks of {name} were seen"
             app.add_gap("missing_tasks", message, "add every worker's capture", description.tasks - len(newest))
-        for source, stream, grouping, fields in description.inputs if description else ():
-            grouping = "global" if grouping == "fields" and not fields else grouping  # As Storm encodes it.
-            ends = {"from_id": f"stage:{source}", "to_id": f"stage:{name}"}
-            app.add(STREAM.name, **ends, stream=stream, grouping=grouping, fields=", ".join(fields) or None)
-            if source in components:
+        for input in description.inputs if description else ():
+            ends, fields = {"from_id": f"stage:{input.source}", "to_id": f"stage:{name}"}, ", ".join(input.fields)
+            app.add(STREAM.name, **ends, stream=input.stream, grouping=input.grouping, fields=fields or None)
+            if input.source in components:
                 app.add("edge", **ends, kind="pipelined")
             else:
-                app.add_gap("missing_tasks", f"no task of {source} was seen", "add every worker's capture")
+                app.add_gap("missing_tasks", f"no task of {input.source} was seen", "add every worker's capture")

@@ -1,7 +1,7 @@
 """A topology, its workers and their tasks, as logs and the hook tell of them."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -11,24 +11,37 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
 _Small = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 
 
-class TaskEvent(msgspec.Struct):
-    """What every event of the hook holds."""
+class WorkerEvent(msgspec.Struct, kw_only=True):
+    """The event `storm.worker`, and what every event of the hook holds."""
 
     topology: str
     worker: str
+    port: _Small | None = None
+
+
+class TaskEvent(WorkerEvent, kw_only=True):
     task: _Small
+
+
+class Input(NamedTuple):
+    source: str
+    stream: str
+    encoded_grouping: str
+    fields: list[str]
+
+    @property
+    def grouping(self) -> str:
+        return "global" if self.encoded_grouping == "fields" and not self.fields else self.encoded_grouping
 
 
 class Description(TaskEvent):
     """The event `storm.task`."""
 
-    port: _Small
     component: str
     spout: bool
     executor: _Small
     tasks: _Small
-    inputs: list[tuple[str, str, str, list[str]]]
-    """Component, stream, grouping and the grouping's fields."""
+    inputs: list[Input]
     settings: dict[str, object]
     version: str | None = None
 
