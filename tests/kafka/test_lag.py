@@ -1,6 +1,8 @@
 """From a group's offsets to its rates and findings. The consumers are simulated, so their true rates are known."""
 
+import gzip
 import itertools
+import json
 
 import pytest
 
@@ -96,3 +98,21 @@ def test_a_consumers_own_lag_is_trusted_only_after_a_fetch(recorded):
     assert current is None
     assert "lag" not in app.checked
     assert not any("keep up" in note for note in app.notes)
+
+
+@pytest.mark.slow
+def test_a_reading_that_takes_several_events_is_one_reading(recorded, tmp_path):
+    """A capture puts 200 partitions in an event, in no order. Here each has 2."""
+    run, lines = recorded("planted-4"), []
+    for line in map(json.loads, gzip.decompress(run.path("capture/Scenarios.jsonl").read_bytes()).splitlines()):
+        if line.get("name") == "kafka.positions":
+            rows = line["data"]["rows"]
+            parts = ({"mono": line["mono"] + at, "data": {"rows": rows[at : at + 2]}} for at in range(0, len(rows), 2))
+            lines += (line | part for part in parts)
+        else:
+            lines.append(line)
+    text = "".join(json.dumps(line | {"n": n}, separators=(",", ":")) + "\n" for n, line in enumerate(lines))
+    (tmp_path / "split.jsonl").write_text(text)
+    (app,) = obsdk.load(tmp_path / "split.jsonl").applications
+    readings = "select operator_id, instance, start_ns, end_ns, records_in, backlog from stream_reading order by all"
+    assert app.sql(readings) == run.load("capture/Scenarios.jsonl").sql(readings) != []

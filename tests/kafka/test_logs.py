@@ -98,6 +98,22 @@ def test_one_rebalance_with_no_known_cause_is_not_cleared(analyze, billing):
     assert "rebalances" not in app.checked
 
 
+@pytest.mark.parametrize(("client", "kinds"), [("connect-10.0.0.1:8083", []), ("billing-1", ["rebalance"])])
+def test_a_brokers_log_alone_shows_that_connects_workers_rebalance_by_design(analyze, client, kinds):
+    member = f"{client}-ae270369-cd31-40a6-aae9-31a89066142d"
+    lines = (
+        f"[2026-01-05 10:{minute}:00,000] INFO {text} (kafka.GroupCoordinator)\n"
+        for minute in range(10, 22)
+        for text in (
+            f"Preparing to rebalance group g in state PreparingRebalance with old generation {minute} "
+            f"(reason: Leader {member} re-joining group during Stable; client reason: not provided)",
+            f"Assignment received from leader {member} for group g for generation {minute + 1}.",
+        )
+    )
+    (app,) = analyze("".join(lines)).applications
+    assert [finding.kind for finding in app.findings] == kinds
+
+
 def test_a_rebalance_that_never_ends_is_not_cleared(analyze):
     preparing = "Preparing to rebalance group g in state PreparingRebalance with old generation 1 (reason: Adding new "
     lines = [

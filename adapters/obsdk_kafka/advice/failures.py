@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import obsdk
-from obsdk import kinds
-from obsdk_kafka.advice.words import about, group_on, listing, topics_of
+from obsdk import kinds, listed
+from obsdk_kafka.advice.words import about, group_on
 
 _FAILED = """
 select job.key, job.name, job.attributes->>'$."kafka.role"', failed.error, list(distinct failed.name)
@@ -30,9 +30,9 @@ class Died(kinds.Failure):
     connector: str | None
 
     def words(self, app: obsdk.Application) -> obsdk.Words:
-        group = group_on(self.group, topics_of(app, self.group))
+        group = group_on(app, self.group)
         who = f"connector {self.connector} ({group})" if self.connector else group
-        evidence = f"{who}: {listing(self.failed)} failed with {self._because(self.error)}"
+        evidence = f"{who}: {listed(self.failed)} failed with {self._because(self.error)}"
         words = self.explained(f"{self.connector or self.group}: {self.error}", evidence, self._start_here())
         if not self.connector:
             return words

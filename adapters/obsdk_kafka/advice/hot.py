@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 import obsdk
-from obsdk import Fix, format_rate, kinds
-from obsdk_kafka.advice.words import listing
+from obsdk import Fix, format_rate, kinds, listed
 
 _SHORTEST_NS = 5 * 10**9
 _HOT_RATIO = 3
@@ -60,7 +59,7 @@ class HotPartition(obsdk.Cause):
         return isinstance(other, kinds.HotInstance) and other.name in self.groups
 
     def words(self, app: obsdk.Application) -> obsdk.Words:
-        readers = f" for group{'s' * (len(self.groups) > 1)} {listing(self.groups)}" if self.groups else ""
+        readers = f" for group{'s' * (len(self.groups) > 1)} {listed(self.groups)}" if self.groups else ""
         return obsdk.Words(
             f"One hot partition of {self.topic}{readers}",
             f"{self.topic}-{self.partition} takes {self.share:.0%} of the records of the {self.partitions} partitions "

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import obsdk
-from obsdk import Fix, Words, counted, format_rate, format_seconds, kinds
+from obsdk import Fix, Words, counted, format_rate, format_seconds, kinds, listed
 from obsdk_kafka.advice.settings import Settings
-from obsdk_kafka.advice.words import about, group_on, listing, topics_of
+from obsdk_kafka.advice.words import about, group_on
 
 _READERS = {"streams": "threads (num.stream.threads) over all instances", "connector": "tasks (tasks.max)"}
 _NOTABLE_LAG_S = 10
@@ -80,15 +80,15 @@ def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
     behind.sort(reverse=True)
     app.notes += [_behind(app, *figures) for figures in behind[:_MOST_NOTED]]
     if rest := behind[_MOST_NOTED:]:
-        app.notes.append(f"Also behind: {listing([group for _, group, _, _ in rest], _MOST_NOTED)}.")
+        app.notes.append(f"Also behind: {listed([group for _, group, _, _ in rest], _MOST_NOTED)}.")
     if keeping_up:
-        app.notes.append(f"Under {_NOTABLE_LAG_S} s behind: {listing(keeping_up, _MOST_NOTED)}.")
+        app.notes.append(f"Under {_NOTABLE_LAG_S} s behind: {listed(keeping_up, _MOST_NOTED)}.")
 
 
 def _behind(app: obsdk.Application, backlog: float, group: str, lag_s: float | None, has_rate: bool) -> str:
     age = f", the oldest for {format_seconds(lag_s)}" if lag_s else ""
     rate = "" if has_rate else " Its rate is unknown: it may be stuck, have just started, or commit rarely."
-    return f"{backlog:,.0f} records wait for {group_on(group, topics_of(app, group))}{age}.{rate}"
+    return f"{backlog:,.0f} records wait for {group_on(app, group)}{age}.{rate}"
 
 
 def _place(app: obsdk.Application, group: str, partition: str | None) -> str:
@@ -100,7 +100,7 @@ def _place(app: obsdk.Application, group: str, partition: str | None) -> str:
 
 def _stuck(app: obsdk.Application, group: str, partition: str | None) -> Words:
     return Words(
-        f"A member of {group_on(group, topics_of(app, group))} is stuck",
+        f"A member of {group_on(app, group)} is stuck",
         f"one member is stuck: it got no further while records waited{_place(app, group, partition)}",
         [
             Fix("take a thread dump of it, and look in its log for a record that it retries, a pause or a restore"),
@@ -111,7 +111,7 @@ def _stuck(app: obsdk.Application, group: str, partition: str | None) -> Words:
 
 
 def stalled(cause: kinds.Stalled, app: obsdk.Application) -> Words:
-    name = group_on(cause.name, topics_of(app, cause.name))
+    name = group_on(app, cause.name)
     partition = next((partition for group, partition, _ in app.sql(_STUCK) if group == cause.name), None)
     ((members,),) = app.sql("select parallelism from stream_operator where key = ?", cause.name)
     state = {None: "", 0: "has no members, and "}.get(members, f"has {counted(cause.parallelism, 'member')}, yet ")
@@ -147,7 +147,7 @@ def falling_behind(cause: kinds.Overloaded, app: obsdk.Application) -> Words:
     members = "" if cause.routing == "fixed" else f" with {counted(cause.parallelism, 'member')}"
     came = "" if cause.input_per_s is None else f"records come at {format_rate(cause.input_per_s)} a second, and "
     return Words(
-        f"The {group_on(cause.name, topics_of(app, cause.name))}, which falls behind,",
+        f"The {group_on(app, cause.name)}, which falls behind,",
         f"{came}it reads {format_rate(cause.per_s or 0)} a second{members}; "
         f"{cause.backlog or 0:,.0f} wait{waited}{_place(app, cause.name, cause.backlog_at)}",
         [*fixes, cheaper],
@@ -160,7 +160,7 @@ def uneven(cause: kinds.HotInstance | kinds.SlowInstance, app: obsdk.Application
     hot = isinstance(cause, kinds.HotInstance)
     fix = Fix("give records a key with more distinct values", changes_code=True)
     return Words(
-        f"One {'overloaded' if hot else 'slow'} member of {group_on(cause.name, topics_of(app, cause.name))}",
+        f"One {'overloaded' if hot else 'slow'} member of {group_on(app, cause.name)}",
         f"{member}, one of {cause.parallelism} members, gets {cause.share_of_records:.0%} of the records and is busy "
         f"{cause.busy_ratio:.0%} of the time; it reads {cause.instance}",
         [fix if hot else Fix(f"compare the CPU, GC and records of {member} with the other members'")],

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import obsdk
-from obsdk import Fix, format_seconds
+from obsdk import Fix, format_seconds, listed
 from obsdk_kafka.advice.settings import Settings
-from obsdk_kafka.advice.words import about, group_on, listing
+from obsdk_kafka.advice.words import about, group_on
 
 Row = dict[str, Any]
 
@@ -128,8 +128,8 @@ class Rebalances(obsdk.Cause):
         times = {1: "once", 2: "twice"}.get(self.events, f"{self.events:,} times")
         what = f"{self.member} {did} {times}"
         if len(self._members) > 1:
-            what = f"a member {did} {times}: {listing([f'{who} ({n:,})' for who, n in self._members.most_common()])}"
-        evidence = f"{group_on(self.group, self.topics)}: {what}. {self._cost()}."
+            what = f"a member {did} {times}: {listed([f'{who} ({n:,})' for who, n in self._members.most_common()])}"
+        evidence = f"{group_on(app, self.group)}: {what}. {self._cost()}."
         if self._silent:
             evidence += " Before each, its partitions also sat unread for the session timeout."
         if self.commonest_reason:
@@ -140,7 +140,7 @@ class Rebalances(obsdk.Cause):
             evidence += f" It may take {format_seconds(self.max_poll_interval_ms / 1000)} between polls"
             evidence += f", and took up to {format_seconds(gap)}." if gap else "."
         no_help = f"raising {settings.name(_SESSION)}: its heartbeats were on time" if overran else None
-        summary = f"A member of {group_on(self.group, self.topics)} {'' if self.at_most_s is None else 'that '}{did}"
+        summary = f"A member of {group_on(app, self.group)} {'' if self.at_most_s is None else 'that '}{did}"
         return obsdk.Words(summary, evidence, list(self._fixes(settings)), no_help)
 
     def _cost(self) -> str:
@@ -190,7 +190,7 @@ def find(app: obsdk.Application, *, understood: bool) -> Iterator[obsdk.Cause | 
     # One fault is enough for a finding, so a single rebalance that could hide one leaves the kind in doubt.
     prefix = "with log_end as (select ?::bigint)"
     doubts = {text: [group for (group,) in app.sql(prefix + query, app.end_ns)] for text, query in _DOUBTS.items()}
-    app.cannot_see += [text.format(listing(sorted(groups))) for text, groups in doubts.items() if groups]
+    app.cannot_see += [text.format(listed(sorted(groups))) for text, groups in doubts.items() if groups]
     if not understood:
         app.cannot_see.append("every rebalance (give the INFO log of the consumers or of their coordinating broker)")
     elif not any(doubts.values()) and (app.has("kafka_rebalance") or app.has("kafka_member")):

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator
 
 import obsdk
-from obsdk import Fix, format_seconds
+from obsdk import Fix, format_seconds, listed
 from obsdk_kafka.advice.settings import Settings
-from obsdk_kafka.advice.words import about, group_on, listing, topics_of
+from obsdk_kafka.advice.words import about, group_on
 
 _SLOW_NS = 5 * 10**9
 # With fewer, the time went to starting up rather than to restoring.
@@ -45,7 +45,7 @@ class Restore(obsdk.Cause):
     waited_s: float
 
     def words(self, app: obsdk.Application) -> obsdk.Words:
-        took, group = format_seconds(self.longest_s), group_on(self.group, topics_of(app, self.group))
+        took, group = format_seconds(self.longest_s), group_on(app, self.group)
         did = f"took {took} to restore {self.records or 0:,} records from {self.changelog}"
         if self.unreached_offset is not None:
             did = f"had not reached offset {self.unreached_offset:,} of {self.changelog} after {took}"
@@ -60,7 +60,7 @@ class Restore(obsdk.Cause):
 def find(app: obsdk.Application, *, understood: bool) -> Iterator[obsdk.Cause | obsdk.Looked]:
     large = app.query(_LARGE, app.end_ns, _LEAST_RECORDS) if app.has("kafka_restore") else []
     if untimed := sorted({row["changelog"] for row in large if None in (row["start_ns"], row["end_ns"])}):
-        app.cannot_see.append(f"how long {listing(untimed)} took to restore (the log lacks its start or its end)")
+        app.cannot_see.append(f"how long {listed(untimed)} took to restore (the log lacks its start or its end)")
     elif understood:
         yield obsdk.Looked(Restore)
     slow = (row for row in large if (row["took_ns"] or 0) >= _SLOW_NS)

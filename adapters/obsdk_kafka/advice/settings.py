@@ -1,9 +1,9 @@
 """What a setting is called for each kind of group. A name that is wrong for it is ignored, or stops its start."""
 
-import re
 from typing import NamedTuple
 
 import obsdk
+from obsdk_kafka.read.groups import job_id
 
 # Under the newer protocols the broker sets it, and a client that sets session.timeout.ms is refused.
 _SESSION = {
@@ -14,13 +14,7 @@ _SESSION = {
 _LONGEST_SESSION_MS = 1_800_000
 _OF_GROUP = "in the group's configuration (kafka-configs.sh --entity-type groups)"
 
-# Where only a broker or a consumer logged, the default client ids tell the role.
-_CLIENT_IDS = {"connector": r"^connector-consumer-", "workers": r"^connect-(\S+:)?\d+$", "streams": r"-StreamThread-\d"}
-_FACTS = """
-select attributes->>'$."kafka.role"', attributes->>'$."kafka.protocol"',
-    (select min(member) from kafka_rebalance_cause where group_id = key)
-from span where kind = 'job' and key = ?
-"""
+_FACTS = """select attributes->>'$."kafka.role"', attributes->>'$."kafka.protocol"' from span where id = ?"""
 
 
 class Settings(NamedTuple):
@@ -30,10 +24,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def of(cls, app: obsdk.Application, group: str) -> "Settings":
-        ((role, protocol, member),) = app.sql(_FACTS, group)
-        if role == "group":
-            role = next((name for name, mark in _CLIENT_IDS.items() if re.search(mark, member or "")), role)
-        return cls(role, protocol)
+        return cls(*app.sql(_FACTS, job_id(group))[0])
 
     def name(self, setting: str) -> str:
         """The name of a classic consumer's setting here."""

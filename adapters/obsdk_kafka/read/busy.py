@@ -47,7 +47,7 @@ class Process:
         self._read_ns: int | None = None
 
     def read(self, app: obsdk.Application, line: Line) -> None:
-        if idle := line.data("kafka.idle", Idle):
+        if line.record.event == "kafka.idle" and (idle := self._log.decode(line.record, Idle)):
             self._reading(app, idle, line.time_ns)
         elif settings := consumer_settings(line):
             self._groups.pop(settings["client.id"], None)
@@ -61,7 +61,7 @@ class Process:
         rows = [(client, self._groups[client], waited) for client, waited in idle.consumers if client in self._groups]
         rows += [] if idle.handlers is None else [("broker", _BROKERS, idle.handlers)]
         if unknown := sorted({group for _, group, waited in rows if waited is None}):
-            app.add_gap("busy_time_unknown", _UNKNOWN.format(", ".join(unknown[:3])))
+            app.add_gap("busy_time_unknown", _UNKNOWN.format(obsdk.listed(unknown)))
         earlier, self._waiters = self._waiters, {}
         activities = []
         for name, operator, waited_ns in rows:

@@ -2,7 +2,7 @@
 
 import re
 
-from obsdk_kafka.read.groups import Cause, Group, Groups, Rebalance
+from obsdk_kafka.read.groups import Cause, Groups, Rebalance
 from obsdk_kafka.read.wording import Line, Wording
 
 _CONTEXT = re.compile(r"\[Group(?:Coordinator|MetadataManager) [^\]]*\]:? ")
@@ -65,7 +65,7 @@ class Coordinator:
         rf"Group (?P<group>.*?) with generation (?P<number>{_NUMBER}) is now empty",
     )
     def _settled(self, line: Line, group: str, number: str) -> None:
-        if rebalance := _open(self._groups.seen(group, line.time_ns)):
+        if rebalance := self._groups.seen(group, line.time_ns).unsettled:
             rebalance.end_ns, rebalance.generation = line.time_ns, int(number)
 
     @WORDING.on(r"Pending dynamic member with id (?P<member_id>.*?) joins group (?P<group>.*?) in ")
@@ -113,18 +113,14 @@ class Coordinator:
 
     @WORDING.on(rf"{_GROUP}Computed a new target assignment")
     def _computed(self, line: Line, group: str, tagged: str | None) -> None:
-        if rebalance := _open(self._groups.seen(group, line.time_ns)):
+        if rebalance := self._groups.seen(group, line.time_ns).unsettled:
             rebalance.end_ns = line.time_ns
 
     def _begin(self, line: Line, group_id: str) -> None:
         group = self._groups.seen(group_id, line.time_ns)
-        if not _open(group):
+        if not group.unsettled:
             group.coordinated.append(Rebalance(line.time_ns))
 
     def _cause(self, line: Line, group: str, reason: str, member_id: str | None, detail: str | None = None) -> None:
         cause = Cause(line.time_ns, reason, member_id, True, detail=detail if reason == "other" else None)
         self._groups.seen(group, line.time_ns).causes.append(cause)
-
-
-def _open(group: Group) -> Rebalance | None:
-    return group.coordinated[-1] if group.coordinated and group.coordinated[-1].end_ns is None else None

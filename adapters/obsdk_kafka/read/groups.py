@@ -1,6 +1,7 @@
 """What members and coordinators said of each group, before it is pieced together."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from obsdk_kafka.read.wording import Line
@@ -8,11 +9,17 @@ from obsdk_kafka.read.wording import Line
 Partition = tuple[str, int]
 
 _UUID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_CLIENT_IDS = {"streams": r"-StreamThread-\d", "connector": r"^connector-consumer-", "workers": r"^connect-(\S+:)?\d+$"}
 
 
 def without_uuid(name: str) -> str:
     """Kafka makes a classic member's id, and a Streams client's, by adding a UUID to the name that users know."""
     return _UUID_SUFFIX.sub("", name)
+
+
+def role_of(client_ids: Collection[str]) -> str | None:
+    """What a group is, if its members have the client ids that Streams or Connect gives them."""
+    return next((role for role, mark in _CLIENT_IDS.items() if any(re.search(mark, id) for id in client_ids)), None)
 
 
 @dataclass
@@ -27,7 +34,7 @@ class Ownership:
     last: Line | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Cause:
     time_ns: int
     reason: str
@@ -36,6 +43,10 @@ class Cause:
     member: "Member | None" = None
     detail: str | None = None
     poll_gap_ns: int | None = None
+
+    @property
+    def who(self) -> str | None:
+        return self.member.client_id if self.member else self.member_id and without_uuid(self.member_id)
 
 
 @dataclass
@@ -46,7 +57,7 @@ class Rebalance:
     """Of the classic protocol. The others' members change epoch each in its own time."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Member:
     client_id: str
     process_id: str
@@ -89,6 +100,11 @@ class Group:
     @property
     def span_id(self) -> str:
         return job_id(self.id)
+
+    @property
+    def unsettled(self) -> Rebalance | None:
+        """The rebalance that its coordinator has begun and not ended."""
+        return self.coordinated[-1] if self.coordinated and self.coordinated[-1].end_ns is None else None
 
     def member(self, process_id: str, client_id: str) -> Member:
         """Default client ids repeat from one process to the next."""

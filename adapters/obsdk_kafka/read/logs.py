@@ -8,7 +8,7 @@ from typing import Any
 
 import obsdk
 from obsdk_kafka.read import busy, clocks, connect, coordinator, members, positions, readings, streams
-from obsdk_kafka.read.groups import Group, Groups
+from obsdk_kafka.read.groups import Group, Groups, role_of
 from obsdk_kafka.read.rebalances import add_rebalances
 from obsdk_kafka.read.tables import TABLES
 from obsdk_kafka.read.tasks import Tasks
@@ -122,7 +122,8 @@ class _Run:
             self._add_group(group)
         self._tasks.finish()
         for log in logs:
-            readings.add_readings(app, log, log.attach(app), self._groups)
+            readings.add_positions(app, log, log.attach(app), self._groups)
+            readings.add_broker_readings(app, log, log.attach(app))
             readings.add_request_log(app, log, log.attach(app))
         readings.derive_lag(app)
         positions.add_progress(app)
@@ -149,7 +150,9 @@ class _Run:
 
     def _add_group(self, group: Group) -> None:
         app = self._app
-        facts = {"kafka.group": group.id, "kafka.role": group.role, "kafka.protocol": group.protocol}
+        # Where only a broker or a consumer logged, the client ids tell the role.
+        role = role_of({cause.who or "" for cause in group.causes}) if group.role == "group" else None
+        facts = {"kafka.group": group.id, "kafka.role": role or group.role, "kafka.protocol": group.protocol}
         facts["kafka.coordinator"] = "seen" if group.coordinated else None
         job = {"kind": "job", "key": group.id, "name": group.name, "start_ns": group.first_ns, "attributes": facts}
         app.add("span", id=group.span_id, parent_id=app.ROOT, **job)
@@ -177,12 +180,9 @@ class _Run:
         doubted = [subject for subject in self._tallies if subject not in understood]
         subjects = {"kafka.understood": ", ".join(understood), "kafka.doubted": ", ".join(doubted)}
         app.add("span", id=app.ROOT, attributes=subjects)
-        for log in logs:
-            if (
-                log.kind == "text"
-                and self._has_info.get(log.attach(app)) is False
-                and not any(map(_is_kafkas_info, log.records))
-            ):
+        only_warned = (log for log in logs if log.kind == "text" and self._has_info.get(log.attach(app)) is False)
+        for log in only_warned:
+            if not any(map(_is_kafkas_info, log.records)):
                 message = "it has only Kafka's warnings and errors, so it shows no rebalance, restore or what one cost"
                 log.add_gap("no_info_lines", message, "log org.apache.kafka at level INFO, or capture with `obsdk run`")
         if not (self._has_info or any(map(app.has, ("kafka_rebalance", "kafka_request", "kafka_lag")))):

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,7 +11,7 @@ import obsdk
 from obsdk_kafka.read.busy import Idle
 from obsdk_kafka.read.groups import Groups
 from obsdk_kafka.read.tables import PHASES, REQUEST
-from obsdk_kafka.read.wording import Count, Line
+from obsdk_kafka.read.wording import Count
 
 Row = TypeVar("Row")
 Millis = Annotated[float, msgspec.Meta(ge=0, lt=1e12)]
@@ -26,18 +26,11 @@ _Positions = _Event[tuple[str, str, Number, Count, Count]]
 _LogEnds = _Event[tuple[str, Number, Count, Count]]
 _Requests = _Event[tuple[str, Count, tuple[Millis, Millis, Millis, Millis, Millis, Millis]]]
 _END_COLUMNS = ("process_id", "time_ns", "topic", "partition", "start_offset", "end_offset")
-_POSITION_COLUMNS = (
-    "group_id",
-    "process_id",
-    "time_ns",
-    "waited_ns",
-    "member",
-    "topic",
-    "partition",
-    "position",
-    "reported_lag",
-)
+_PLACE_COLUMNS = ("member", "topic", "partition", "position", "reported_lag")
+_POSITION_COLUMNS = ("group_id", "process_id", "time_ns", "waited_ns", *_PLACE_COLUMNS)
 _REQUEST_COLUMNS = [column.name for column in REQUEST.columns]
+_ONE_READING_NS = 500 * 10**6
+"""Readings are at least a second apart, but for the last."""
 
 _LOGGED_TIMES = ("requestQueue", "local", "remote", "responseQueue", "send", "throttle")
 _LOGGED_TIME = re.compile(r'"(\w+)TimeMs":([0-9]{1,9}(?:\.[0-9]+)?(?:E-[0-9]+)?)[,}]')
@@ -76,10 +69,8 @@ group by all having count(lag) = count(*)
 """
 
 
-def add_readings(app: obsdk.Application, log: obsdk.ProcessLog, process_id: str, groups: Groups) -> None:
+def add_positions(app: obsdk.Application, log: obsdk.ProcessLog, process_id: str, groups: Groups) -> None:
     """A pass of its own, as a client's group may first be named after its first readings."""
-    if not log.event_names:
-        return
     group_of = {
         client: group.id
         for group in groups.values()
@@ -87,31 +78,54 @@ def add_readings(app: obsdk.Application, log: obsdk.ProcessLog, process_id: str,
         if process == process_id and group.role != "workers"
     }
     spelling = _spellings(held.partition[0] for group in groups.values() for held in group.ownerships)
+    for time_ns, waits, positions in _positions(log):
+        spelling |= _spellings(topic for _, topic, _ in positions)
+        places = {(client, spelling.get(topic, topic), n): figures for (client, topic, n), figures in positions.items()}
+        rows = [
+            (group_of[client], process_id, time_ns, waits.get(client), client, *partition, *figures)
+            for (client, *partition), figures in places.items()
+            if client in group_of
+        ]
+        app.extend("kafka_lag", _POSITION_COLUMNS, rows)
+
+
+class _Reading(NamedTuple):
+    time_ns: int
+    waits: dict[str, int | None]
+    positions: dict[tuple[str, str, int], tuple[int, int]]
+    """By client, topic and partition: the position and the lag."""
+
+
+def _positions(log: obsdk.ProcessLog) -> Iterator[_Reading]:
+    """A reading of many partitions takes several events, which are joined here."""
+    waits: dict[str, int | None] = {}
+    reading = _Reading(0, {}, {})
+    for record in log.records if "kafka.positions" in log.event_names else ():
+        if record.event == "kafka.idle" and (idle := log.decode(record, Idle)):
+            waits = dict(idle.consumers)
+        elif record.event == "kafka.positions" and (event := log.decode(record, _Positions)):
+            positions = {row[:3]: row[3:] for row in event.rows}
+            if record.time_ns - reading.time_ns > _ONE_READING_NS or positions.keys() & reading.positions.keys():
+                yield reading
+                reading = _Reading(record.time_ns, waits, {})
+            reading.positions.update(positions)
+    yield reading
+
+
+def add_broker_readings(app: obsdk.Application, log: obsdk.ProcessLog, process_id: str) -> None:
     totals: dict[str, Sequence[float]] = defaultdict(lambda: (0,) * (1 + len(PHASES)))
     previous_ns = None
-    waits: dict[str, int | None] = {}
-    for line in (Line.of(record, log, process_id) for record in log.records if record.event):
-        if ends := line.data("kafka.log_ends", _LogEnds):
-            app.extend("kafka_log_end", _END_COLUMNS, [(process_id, line.time_ns, *row) for row in ends.rows])
-        elif idle := line.data("kafka.idle", Idle):
-            waits = dict(idle.consumers)
-        elif positions := line.data("kafka.positions", _Positions):
-            spelling |= _spellings(row[1] for row in positions.rows)
-            places = {(client, spelling.get(topic, topic), n): rest for client, topic, n, *rest in positions.rows}
-            rows = [
-                (group_of[key[0]], process_id, line.time_ns, waits.get(key[0]), *key, *rest)
-                for key, rest in places.items()
-                if key[0] in group_of
-            ]
-            app.extend("kafka_lag", _POSITION_COLUMNS, rows)
-        elif requests := line.data("kafka.requests", _Requests):
+    for record in log.records if log.event_names & {"kafka.log_ends", "kafka.requests"} else ():
+        if record.event == "kafka.log_ends" and (ends := log.decode(record, _LogEnds)):
+            app.extend("kafka_log_end", _END_COLUMNS, [(process_id, record.time_ns, *row) for row in ends.rows])
+        elif record.event == "kafka.requests" and (requests := log.decode(record, _Requests)):
             # The figures are totals since the broker's start, and Fetch is the sum of FetchConsumer and FetchFollower.
             for request, count, phases in (row for row in requests.rows if row[0] != "Fetch"):
                 before, totals[request] = totals[request], tuple(map(max, (count, *phases), totals[request]))
                 more, *millis = (new - old for new, old in zip(totals[request], before, strict=True))
-                row = process_id, request, previous_ns, line.time_ns, int(more), *(round(ms * 1e6) for ms in millis)
+                row = process_id, request, previous_ns, record.time_ns, int(more), *(round(ms * 1e6) for ms in millis)
                 app.extend(REQUEST.name, _REQUEST_COLUMNS, [row] if more else [])
-            previous_ns = line.time_ns
+            previous_ns = record.time_ns
 
 
 def _spellings(topics: Iterable[str]) -> dict[str, str]:

@@ -24,6 +24,7 @@ def add_rebalances(app: obsdk.Application, group: Group) -> None:
     handovers = list(_handovers(group))
     rebalances = _merge(group, handovers, [cause.time_ns for cause in causes])
     ends = [math.inf if rebalance.end_ns is None else rebalance.end_ns for rebalance in rebalances]
+    span_ids = [f"rebalance:{group.id}:{index + 1}" for index in range(len(rebalances))]
 
     def following(time_ns: int) -> int | None:
         index = bisect.bisect_left(ends, time_ns)
@@ -37,13 +38,12 @@ def add_rebalances(app: obsdk.Application, group: Group) -> None:
     by_rebalance: dict[int | None, list[Cause]] = defaultdict(list)
     for cause in causes:
         by_rebalance[index := following(cause.time_ns)].append(cause)
-        _add_cause(app, group, cause, None if index is None else _span_id(group, index))
+        _add_cause(app, group, cause, None if index is None else span_ids[index])
     exact = bool(group.coordinated) and all(c.member and c.member.protocol for c in causes if c.member_id)
     for index, rebalance in enumerate(rebalances):
         stopped_ns = obsdk.Intervals.of(pauses[index]).ns if group.ownerships and rebalance.end_ns is not None else None
-        _add_span(app, group, index, rebalance, by_rebalance[index], stopped_ns)
-        row = {"span_id": _span_id(group, index), "stopped_ns": stopped_ns, "exact": exact}
-        app.add("kafka_rebalance", group_id=group.id, **row)
+        _add_span(app, group, span_ids[index], rebalance, by_rebalance[index], stopped_ns)
+        app.add("kafka_rebalance", group_id=group.id, span_id=span_ids[index], stopped_ns=stopped_ns, exact=exact)
 
 
 def _pause_end(successor: Ownership | None, rebalanced_ns: int) -> int:
@@ -59,7 +59,7 @@ def _distinct(group: Group) -> list[Cause]:
     _identify_leavers(group)
     for cause in sorted(_without_echoes(group), key=lambda cause: cause.time_ns):
         cause.member = cause.member or group.by_member_id.get(cause.member_id or "")
-        who = cause.member_id or id(cause.member)
+        who = cause.member_id or cause.member
         earlier = accounts[who, "departure" if cause.reason in _DEPARTURES else cause.reason]
         if not earlier or not _same_event(earlier, cause):
             earlier[:] = [cause]
@@ -80,11 +80,9 @@ def _identify_leavers(group: Group) -> None:
     for cause in group.causes if group.protocol in ("consumer", "streams") else ():
         if cause.reason == "poll_timeout" and cause.member and cause.member_id is None:
             at = bisect.bisect(strangers, cause.time_ns, key=lambda left: left.time_ns)
-            nearby = [
-                (abs(left.time_ns - cause.time_ns), left.member_id) for left in strangers[max(at - 1, 0) : at + 1]
-            ]
-            apart_ns, member_id = min(nearby, key=lambda near: near[0], default=(0, None))
-            if member_id and apart_ns <= _SLACK_NS:
+            nearby = strangers[max(at - 1, 0) : at + 1]
+            nearest = min(nearby, key=lambda left: abs(left.time_ns - cause.time_ns), default=None)
+            if nearest and (member_id := nearest.member_id) and abs(nearest.time_ns - cause.time_ns) <= _SLACK_NS:
                 cause.member_id = member_id
                 group.by_member_id.setdefault(member_id, cause.member)
 
@@ -95,23 +93,19 @@ def _without_echoes(group: Group) -> list[Cause]:
     timeouts = [cause for cause in group.causes if cause.reason == "poll_timeout"]
     for cause in timeouts:
         if cause.member_id is None:
-            anonymous[_who(cause)].append(cause)
+            anonymous[cause.who].append(cause)
     echoes = set()
-    for cause in {
-        c.member_id: c for c in timeouts if c.by_coordinator and c.member_id not in group.by_member_id
-    }.values():
-        if own := anonymous[_who(cause)]:
+    strangers = {c.member_id: c for c in timeouts if c.by_coordinator and c.member_id not in group.by_member_id}
+    for cause in strangers.values():
+        if own := anonymous[cause.who]:
             nearest = bisect.bisect(own, cause.time_ns, key=lambda echo: echo.time_ns) - 1
-            echoes.add(id(own.pop(max(nearest, 0))))
-    return [cause for cause in group.causes if id(cause) not in echoes]
+            echoes.add(own.pop(max(nearest, 0)))
+    return [cause for cause in group.causes if cause not in echoes]
 
 
 def _same_event(accounts: list[Cause], cause: Cause) -> bool:
-    if (
-        cause.member_id
-        and without_uuid(cause.member_id) != cause.member_id
-        and cause.reason in ("joined", *_DEPARTURES)
-    ):
+    is_classic = cause.member_id and without_uuid(cause.member_id) != cause.member_id
+    if is_classic and cause.reason in ("joined", *_DEPARTURES):
         return True  # A classic member id joins once and leaves once.
     witnesses = {account.by_coordinator for account in accounts}
     return cause.by_coordinator not in witnesses and cause.time_ns - accounts[0].time_ns <= _SLACK_NS
@@ -129,12 +123,12 @@ def _mark_returns(causes: list[Cause]) -> None:
 
 def _end_silent_ownerships(group: Group, causes: list[Cause]) -> None:
     """A member that died logged no release: its hold ended when it was expelled, or when another took over."""
-    expelled: dict[int, list[int]] = defaultdict(list)
+    expelled: dict[Member | None, list[int]] = defaultdict(list)
     for cause in causes:
         if cause.reason in ("session_timeout", "rebalance_timeout"):
-            expelled[id(cause.member)].append(cause.time_ns)
+            expelled[cause.member].append(cause.time_ns)
     for held, successor in _successions(group):
-        times = [time_ns for time_ns in expelled[id(held.member)] if time_ns > (held.start_ns or 0)][:1]
+        times = [time_ns for time_ns in expelled[held.member] if time_ns > (held.start_ns or 0)][:1]
         if successor and successor.start_ns is not None and (held.end_ns is None or held.lost):
             times.append(successor.start_ns)
         if times and (held.end_ns is None or min(times) < held.end_ns):
@@ -199,19 +193,11 @@ def _continues(earlier: Rebalance, part: Rebalance, cause_times: list[int]) -> b
     return known > 0 and part.start_ns - _SLACK_NS <= cause_times[known - 1] <= earlier.end_ns
 
 
-def _span_id(group: Group, index: int) -> str:
-    return f"rebalance:{group.id}:{index + 1}"
-
-
-def _who(cause: Cause) -> str | None:
-    return cause.member.client_id if cause.member else cause.member_id and without_uuid(cause.member_id)
-
-
 def _add_cause(app: obsdk.Application, group: Group, cause: Cause, span_id: str | None) -> None:
     app.add(
         "kafka_rebalance_cause",
         group_id=group.id,
-        member=_who(cause),
+        member=cause.who,
         time_ns=cause.time_ns,
         reason=cause.reason,
         detail=cause.detail and obsdk.redact(cause.detail)[:300],
@@ -221,11 +207,11 @@ def _add_cause(app: obsdk.Application, group: Group, cause: Cause, span_id: str 
 
 
 def _add_span(
-    app: obsdk.Application, group: Group, index: int, rebalance: Rebalance, causes: list[Cause], stopped_ns: int | None
+    app: obsdk.Application, group: Group, id: str, rebalance: Rebalance, causes: list[Cause], stopped_ns: int | None
 ) -> None:
     app.add(
         "span",
-        id=_span_id(group, index),
+        id=id,
         parent_id=group.span_id,
         kind="rebalance",
         name=f"rebalance of {group.id}",
@@ -235,7 +221,7 @@ def _add_span(
         status=None if rebalance.end_ns is None else "succeeded",
         attributes={
             "kafka.rebalance.reason": causes[0].reason if causes else None,
-            "kafka.rebalance.member": _who(causes[0]) if causes else None,
+            "kafka.rebalance.member": causes[0].who if causes else None,
             "kafka.rebalance.stopped_ns": stopped_ns,
         },
     )

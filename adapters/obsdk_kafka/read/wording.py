@@ -40,16 +40,6 @@ class Line:
         message = record.message[context.end() if context else 0 :]
         return cls(record, log, process_id, record.time_ns, short_logger(record.logger), message)
 
-    def data(self, event: str, shape: type[T]) -> T | None:
-        """The data of an event of this name. One that is damaged is counted, and skipped."""
-        try:
-            return (
-                msgspec.json.decode(self.record.json, type=shape, strict=False) if self.record.event == event else None
-            )
-        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-            self.log.add_gap("damaged_readings", f"a reading of {event} was skipped: {error}")
-            return None
-
     @property
     def is_warning(self) -> bool:
         return self.record.level in ("WARN", "ERROR", "FATAL")

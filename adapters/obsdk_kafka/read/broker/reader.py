@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
 import obsdk
 from obsdk_kafka.read.broker.address import Address
-from obsdk_kafka.read.groups import Partition, job_id
+from obsdk_kafka.read.groups import Partition, job_id, role_of
 from obsdk_kafka.read.progress import PATIENCE_NS, SECOND, Mark, Meter, Place, Stretch
 from obsdk_kafka.read.tables import TABLES
 
@@ -24,7 +24,7 @@ _SHORTEST_NS, _ENOUGH_NS, _LONGEST_NS = 4 * SECOND, 8 * SECOND, 18 * SECOND
 _POLLS_IN_A_RATE = 30
 """A commit is seen up to one poll late, so a rate over this many is within about 3%."""
 # By default, Streams commits every 30 s and a sink connector every 60 s.
-_PATIENCE_NS = {"group": PATIENCE_NS, "streams": 65 * SECOND, "connector": 125 * SECOND}
+_PATIENCE_NS = {"streams": 65 * SECOND, "connector": 125 * SECOND}
 _RARE_COMMITS_NS = 90 * SECOND
 """While its oldest record is younger, a member that stands still may only commit rarely, as Flink does."""
 _REBALANCING = ("PREPARING_REBALANCING", "COMPLETING_REBALANCING")
@@ -65,11 +65,8 @@ class _Group:
         self.commits_unowned = not members and (self.commits_unowned or (advanced and self.members == 0))
         self.members = None if not description or self.commits_unowned else len(members)
         self.by_number = not description or (description.partition_assignor or "") in _BY_NUMBER
-        if any("-StreamThread-" in client for client in clients):
-            self.role = "streams"
-        elif any(client.startswith("connector-consumer-") for client in clients):
-            self.role = "connector"
-        self.meter.patience_ns = _PATIENCE_NS[self.role]
+        self.role = role_of(clients) or self.role
+        self.meter.patience_ns = _PATIENCE_NS.get(self.role, PATIENCE_NS)
 
     def read(self, now: int, places: dict[Partition, Place]) -> list[Stretch]:
         held: dict[str | None, dict[Partition, Place]] = defaultdict(dict)
@@ -114,9 +111,8 @@ class Brokers(obsdk.SourceReader):
 class _Follower:
     def __init__(self, loader: obsdk.Loader, source: obsdk.Source) -> None:
         self._address = address = Address.parse(source.url or "")
-        self._cluster = Cluster(
-            address.name, address.servers, client_settings(address.config) if address.config else {}
-        )
+        settings = client_settings(address.config) if address.config else {}
+        self._cluster = Cluster(address.name, address.servers, settings)
         self._groups: dict[str, _Group] = {}
         self._told: set[tuple[str, str]] = set()
         self._list()
@@ -207,14 +203,10 @@ class _Follower:
             if deleted := sum(max(starts.get(key, 0) - offset, 0) for key, offset in offsets.items()):
                 message = f"{deleted:,} offsets in the lag of group {name} were deleted before it read them"
                 self._tell_once("deleted_unread", name, message, "raise the topic's retention.ms")
-        self._add_groups({group.meter.group: group for group, _ in ended}.values())
-
-    def _add_groups(self, groups: Iterable[_Group]) -> None:
-        for group in groups:
-            name, app = group.meter.group, self.app
-            facts = {"kafka.group": name, "kafka.role": group.role}
-            app.add("span", id=job_id(name), parent_id=app.ROOT, kind="job", key=name, name=name, attributes=facts)
-            group.meter.add_operator(app, group.members, by_number=group.by_number)
+        for name, group in {group.meter.group: group for group, _ in ended}.items():
+            job = {"key": name, "name": name, "attributes": {"kafka.group": name, "kafka.role": group.role}}
+            self.app.add("span", id=job_id(name), parent_id=self.app.ROOT, kind="job", **job)
+            group.meter.add_operator(self.app, group.members, by_number=group.by_number)
 
     def _tell_once(self, code: str, subject: str, message: str, remedy: str) -> None:
         if (code, subject) not in self._told:
