@@ -107,6 +107,15 @@ def test_run_keeps_the_users_own_sitecustomize(tmp_path):
     assert done.stdout.split() == ["mine", "mine", "True"]
 
 
+@pytest.mark.slow
+def test_a_run_within_a_run_keeps_it_too(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    inner = [sys.executable, "-m", "obsdk", "run", "-o", tmp_path / "inner", "--framework", "beam", "--"]
+    command = ["run", "-o", tmp_path / "outer", "--framework", "beam", "--", *inner, sys.executable, "-c", "pass"]
+    done = support.cli(*command, env={"PYTHONPATH": str(tmp_path)})
+    assert done.stdout.split() == ["mine"] * 3
+
+
 @pytest.mark.parametrize(
     ("name", "rdds", "renamed"),
     [

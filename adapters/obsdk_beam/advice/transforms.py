@@ -31,6 +31,10 @@ class _Transform:
     elements_in: float | None
     elements_out: float | None
 
+    @property
+    def fan_out(self) -> float:
+        return (self.elements_out or 0) / self.elements_in if self.elements_in else 0
+
 
 @dataclass
 class _Load:
@@ -198,13 +202,8 @@ def _fan_out(slow: _Transform, peers: dict[str, _Transform]) -> _Transform | Non
     above = list(slow.after)
     for key in above:
         above += [name for name in peers[key].after if name not in above] if key in peers else []
-    ratios = {
-        key: (peers[key].elements_out or 0) / count
-        for key in above
-        if key in peers and (count := peers[key].elements_in)
-    }
-    widest = max(ratios, key=lambda key: ratios[key], default=None)
-    return peers[widest] if widest and ratios[widest] >= _FAN_OUT else None
+    widest = max((peers[key] for key in above if key in peers), key=lambda transform: transform.fan_out, default=None)
+    return widest if widest and widest.fan_out >= _FAN_OUT else None
 
 
 def _transforms(app: obsdk.Application) -> list[_Transform]:

@@ -16,8 +16,10 @@ import contextlib, importlib.machinery, importlib.util, os, sys
 with contextlib.suppress(Exception):
     import obsdk_beam_recorder
 
-others = [path for path in sys.path if os.path.abspath(path) != os.path.dirname(os.path.abspath(__file__))]
-hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+# An earlier one has run, and may be what called this one.
+here, paths = os.path.dirname(os.path.abspath(__file__)), list(map(os.path.abspath, sys.path))
+later = [path for path in paths[paths.index(here) :] if path != here]
+hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
 if hidden:
     sys.modules["sitecustomize"] = importlib.util.module_from_spec(hidden)
     hidden.loader.exec_module(sys.modules["sitecustomize"])

@@ -54,7 +54,7 @@ class Process:
 
     def take(self, record: obsdk.LogRecord) -> None:
         now = record.time_ns
-        report = msgspec.json.decode(record.json, type=Report) if record.event == "beam.steps" else None
+        report = self.log.decode(record, Report) if record.event == "beam.steps" else None
         if self._loader.watching:
             return self._add_rates(report, now) if report else None
         if record.classes is not None and (not self._classes or self._classes[-1][1] != record.classes):

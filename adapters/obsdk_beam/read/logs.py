@@ -31,15 +31,11 @@ class Logs(obsdk.LogReader):
             is_python = log.runtime == "python"
             self._processes[log] = python.Process(log, self._python) if is_python else java.Process(log, self.loader)
         for record in records:
-            try:
-                if record.event == "beam.fault":
-                    error = msgspec.json.decode(record.json, type=_Fault).error
-                    message = f"this Beam would not give its transforms' times ({error})"
-                    log.add_gap("metrics_unreadable", message, "report Beam's version and the runner")
-                else:
-                    self._processes[log].take(record)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                log.add_gap("bad_event", f"a {record.event} event cannot be read ({error})", "update obsdk")
+            if record.event != "beam.fault":
+                self._processes[log].take(record)
+            elif fault := log.decode(record, _Fault):
+                message = f"this Beam would not give its transforms' times ({fault.error})"
+                log.add_gap("metrics_unreadable", message, "report Beam's version and the runner")
 
     def close(self, log: obsdk.ProcessLog) -> None:
         process = self._processes.pop(log, None)

@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -14,7 +14,7 @@ from obsdk_beam.read.tables import Count, Transform
 
 _MOST_DESCRIPTORS = 10_000
 _START = "beam.pipeline_start"
-_PORTS = ("beam:runner:source:v1", "beam:runner:sink:v1")
+_PORTS = _SOURCE, _SINK = "beam:runner:source:v1", "beam:runner:sink:v1"
 _STATUS = {"DONE": "succeeded", "FAILED": "failed", "CANCELLED": "cancelled"}
 
 
@@ -86,7 +86,7 @@ class Pipelines:
             app, stages = self.loader.application("beam", id), list(self.stages[id].values())
             for stage in stages:
                 _write_transforms(app, stage)
-            _edges(app, stages)
+            _add_edges(app, stages)
             tables.bound_stages(app)
             if not stages:
                 remedy = "give remote workers --beam_plugins=obsdk_beam.recorder, and add their output"
@@ -111,15 +111,13 @@ class Process:
     def take(self, record: obsdk.LogRecord) -> None:
         if record.event == _START:
             self._id = self._pipelines.id_of(self._log, is_driver=True)
-        elif record.event == "beam.stage":
-            described = msgspec.json.decode(record.json, type=_Descriptor)
+        elif record.event == "beam.stage" and (described := self._log.decode(record, _Descriptor)):
             self._steps[described.stage] = _in_order(described.transforms)
             if self._pipelines.loader.watching and len(self._steps) > _MOST_DESCRIPTORS:
                 del self._steps[next(iter(self._steps))]
             for earlier in self._undescribed.pop(described.stage, ()):
                 self.take(earlier)
-        elif record.event in ("beam.bundle_start", "beam.bundle_end"):
-            bundle = msgspec.json.decode(record.json, type=_Bundle)
+        elif record.event in ("beam.bundle_start", "beam.bundle_end") and (bundle := self._log.decode(record, _Bundle)):
             if bundle.stage not in self._steps:
                 self._undescribed[bundle.stage].append(record)
             elif record.event == "beam.bundle_start":
@@ -139,15 +137,13 @@ class Process:
         job = max(bisect_right(self._pipelines.job_starts.get(self._id, ()), record.time_ns) - 1, 0)
         # Runners number a stage anew for each worker, so it is known by its transforms.
         key = hashlib.sha256("\n".join([str(job), *sorted(step.name for step in steps)]).encode()).hexdigest()[:8]
-        stage = stages.setdefault(key, _Stage(key, f"job:{job}", steps))
+        stage = stages.setdefault(key, _Stage(f"stage:{key}", f"job:{job}", steps))
         if not stage.bundles or self._pipelines.loader.watching:
             # A port is where the runner hands data over, and has a name of the runner's.
             name = names.stage(s.name for s in steps if s.urn not in _PORTS) or names.stage(s.name for s in steps)
-            app.add("span", id=f"stage:{key}", parent_id=stage.job, kind="stage", name=name, key=key, attempt=0)
-        id, place = (
-            f"task:{key}.{stage.bundles}",
-            {"parent_id": f"stage:{key}", "process_id": f"process:{self._log.id}"},
-        )
+            app.add("span", id=stage.id, parent_id=stage.job, kind="stage", name=name, key=key, attempt=0)
+        id = f"task:{key}.{stage.bundles}"
+        place = {"parent_id": stage.id, "process_id": f"process:{self._log.id}"}
         named = {"name": bundle.bundle, "key": bundle.bundle}
         app.add("span", id=id, kind="task", attempt=0, start_ns=record.time_ns, **named, **place)
         app.add("task", span_id=id, partition=stage.bundles)
@@ -166,19 +162,15 @@ class Process:
                 stage.own_ns.setdefault(step, Counter())[id] = bundle.ms[step] * 1_000_000
 
 
-def _runs(log: obsdk.ProcessLog, event: str) -> Iterator[tuple[obsdk.LogRecord, _Run]]:
-    for record in log.events(event):
-        try:
-            yield record, msgspec.json.decode(record.json, type=_Run)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            log.add_gap("bad_event", f"a {event} event cannot be read ({error})", "update obsdk")
+def _runs(log: obsdk.ProcessLog, event: str) -> list[tuple[obsdk.LogRecord, _Run]]:
+    return [(record, run) for record in log.events(event) if (run := log.decode(record, _Run))]
 
 
 def _jobs(app: obsdk.Application, logs: list[obsdk.ProcessLog]) -> list[int]:
     """Add a job for each run of a pipeline, and give their starts."""
     runs = []
     for log in logs:
-        ends = list(_runs(log, "beam.pipeline_end"))
+        ends = _runs(log, "beam.pipeline_end")
         for start, run in _runs(log, _START):
             end = next(((r, e) for r, e in ends if r.thread is start.thread and r.time_ns >= start.time_ns), None)
             runs.append((start.time_ns, run, end))
@@ -233,29 +225,21 @@ def _write_transforms(app: obsdk.Application, stage: _Stage) -> None:
         )
         for step in stage.steps
     ]
-    tables.write_transforms(app, f"stage:{stage.id}", transforms)
+    tables.write_transforms(app, stage.id, transforms)
 
 
-def _edges(app: obsdk.Application, stages: list[_Stage]) -> None:
+def _add_edges(app: obsdk.Application, stages: list[_Stage]) -> None:
     """Stages meet at a collection, or at the two halves of a grouping, which are named NAME/Write and NAME/Read."""
-    made: dict[tuple[str, str], list[_Stage]] = {}
+    writers: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for stage in stages:
+        for step in (step for step in stage.steps if step.urn == _SINK):
+            for name in filter(None, [*step.inputs, step.name.rpartition("/Write")[0]]):
+                writers[stage.job, name].append(stage.id)
+    starts = dict(app.sql("select parent_id, min(start_ns) from span where kind = 'task' group by 1"))
+    ends = dict(app.sql("select parent_id, max(end_ns) from span where kind = 'task' group by 1"))
     for stage in stages:
         for step in stage.steps:
-            written = [*step.inputs, step.name.rpartition("/Write")[0]] if step.urn == _PORTS[1] else []
-            for name in filter(None, written):
-                made.setdefault((stage.job, name), []).append(stage)
-    times = {
-        id: (first, last)
-        for id, first, last in app.sql(
-            "select parent_id, min(start_ns), max(end_ns) from span where kind = 'task' group by 1"
-        )
-    }
-    for stage in stages:
-        for step in stage.steps:
-            read = [*step.outputs, step.name.removesuffix("/Read")] if step.urn == _PORTS[0] else step.inputs
-            for source in (
-                source for name in read for source in made.get((stage.job, name), ()) if source is not stage
-            ):
-                source_id, id = f"stage:{source.id}", f"stage:{stage.id}"
-                waited = times[source_id][1] is not None and times[source_id][1] <= times[id][0]
-                app.add("edge", from_id=source_id, to_id=id, kind="blocking" if waited else "pipelined")
+            read = [*step.outputs, step.name.removesuffix("/Read")] if step.urn == _SOURCE else step.inputs
+            for source in (source for name in read for source in writers[stage.job, name] if source != stage.id):
+                waited = ends[source] is not None and ends[source] <= starts[stage.id]
+                app.add("edge", from_id=source, to_id=stage.id, kind="blocking" if waited else "pipelined")
