@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from obsdk_diagnose._diff import Comparison
     from obsdk_diagnose._what_if import Prediction
-    from obsdk_diagnose.streams._plan import Plan, StreamPrediction
+    from obsdk_diagnose.streams._results import Plan, StreamPrediction
 
 __all__ = ["diff", "diff_html", "operator_loads", "scale", "what_if"]
 

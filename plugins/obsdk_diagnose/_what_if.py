@@ -8,8 +8,8 @@ import obsdk
 from obsdk import edits, format_seconds
 from obsdk_diagnose.batch._simulator import BatchSimulator
 from obsdk_diagnose.batch._workload import Workload
-from obsdk_diagnose.streams._plan import StreamPrediction
 from obsdk_diagnose.streams._plan import predict as predict_stream
+from obsdk_diagnose.streams._results import StreamPrediction
 
 _CURVE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 4, 8)
 _NOTABLE_DOUBT = 0.05

@@ -40,7 +40,7 @@ class _Diagnosis:
         self.app, self.model, self.sizing, self.load, self.graph = app, model, sizing, model.load, model.graph
         self.spans = {id for (id,) in app.rows("span", "id", id=list(self.graph.place))}
         self.long_enough = self.load.seconds >= _SHORTEST_S
-        self.sustained = model.sustained(model.change())
+        self.sustained = model.sustained_now
         load, limits = self.load, np.array(sizing.limits, object)
         self.is_hot = (load.top_share >= _UNEVEN * model.dealt * load.others_share) | (limits == "skew")
         is_slow = load.busy >= _UNEVEN * model.dealt * load.others_busy
@@ -59,9 +59,7 @@ class _Diagnosis:
         has_room = np.isfinite(self.sustained) & (model.input < ROOMY * self.sustained) & model.input_known
         bursts = is_brief & has_room & model.any_in_flow(load.blocked >= HELD_BACK)
         lagging, recovers = lagging & ~bursts[flow], recovers | bursts
-        is_short = np.where(
-            model.any_in_flow(graph.is_source & ~np.isnan(load.backlog)), model.any_in_flow(lagging), True
-        )
+        is_short = model.any_in_flow(lagging) | ~model.any_in_flow(graph.is_source & ~np.isnan(load.backlog))
         strained = (~model.input_known | (is_short & (model.input > self.sustained))) | model.any_in_flow(lagging)
         roots = (model.is_full | (load.busy >= SATURATED)) & (strained & ~recovers)[flow] & self.long_enough & ~stalled
         unexplained = lagging & (load.arrivals > 1.02 * load.rate) & ~(model.any_in_flow(roots) | recovers)[flow]
@@ -109,7 +107,7 @@ class _Diagnosis:
         operator = self.graph.operators[place]
         return {
             "span_id": operator.id if operator.id in self.spans else None,
-            "operator": obsdk.Operator(operator.key or operator.id, operator.name),
+            "operator": obsdk.Operator(operator.key, operator.name),
             "name": operator.name,
         }
 
@@ -189,15 +187,15 @@ class _Diagnosis:
 
     def _stalled(self, place: int) -> kinds.Stalled:
         load = self.load
-        figures = int(load.parallelism[place]), float(load.backlog[place]), float(load.seconds[place])
-        return kinds.Stalled(**self._about(place), parallelism=figures[0], backlog=figures[1], seconds=figures[2])
+        backlog, seconds, parallelism = float(load.backlog[place]), float(load.seconds[place]), load.parallelism[place]
+        return kinds.Stalled(**self._about(place), parallelism=int(parallelism), backlog=backlog, seconds=seconds)
 
     def _note_headroom(self) -> None:
         model = self.model
         if (sustained := model.whole(self.sustained)) and model.input_known.all() and self.long_enough.any():
             spare = int((model.now - self.sizing.needed).clip(0).sum())
             note = f"It takes {format_rate(np.nansum(model.input))} {self.app.term('record')}s a second, and could "
-            about = "at least" if any(operator.understated for operator in self.graph.operators) else "about"
+            about = "at least" if self.graph.is_understated.any() else "about"
             note += f"sustain {'at most' if model.unmeasured.any() else about} {format_rate(sustained)}"
             fewer = f"; `obsdk scale` has a plan with {obsdk.counted(spare, self.app.term('instance'))} fewer"
             self.app.notes.append(f"{note}{fewer if spare else ''}.")
@@ -205,9 +203,8 @@ class _Diagnosis:
     def _looked(self, recovers: bool, lags: bool, has_cause: bool) -> Iterator[Looked]:
         load, graph = self.load, self.graph
         if not self.long_enough.any():
-            yield from (
-                Looked(k, False, f"under {_SHORTEST_S} s of readings") for k in (kinds.Backpressure, kinds.Skew)
-            )
+            why = f"under {_SHORTEST_S} s of readings"
+            yield from (Looked(kind, False, why) for kind in (kinds.Backpressure, kinds.Skew))
             return
         if not (np.isnan(load.backlog[graph.is_source]).all() or (lags and has_cause)):
             yield Looked(kinds.Lag, seen=lags)

@@ -40,17 +40,15 @@ class Load:
 
     def __init__(self, readings: Readings, chosen: Flags, epoch: Flags) -> None:
         self.readings, self.graph = readings, readings.graph
-        graph, size = self.graph, self.graph.size
+        graph = self.graph
         self.start = lowest(readings.flow[chosen], readings.start[chosen], graph.flows)
         self.end = highest(readings.flow[chosen], readings.end[chosen], graph.flows)
         """By flow."""
         start, end = self.start[readings.flow], self.end[readings.flow]
-        self._chosen, self._longer = (
-            chosen,
-            chosen | (epoch & (readings.end > start - _RECENT_S) & (readings.end <= end)),
-        )
+        self._chosen = chosen
+        self._longer = chosen | (epoch & (readings.end > start - _RECENT_S) & (readings.end <= end))
 
-        self.parallelism = np.array([operator.parallelism for operator in graph.operators], float)
+        self.parallelism = graph.parallelism.copy()
         self.parallelism[readings.operator[chosen]] = readings.parallelism[chosen]
         self.last_reading = self._last(np.arange(len(chosen), dtype=float))
         """By instance."""
@@ -87,7 +85,7 @@ class Load:
         """Records out for each record in."""
         self.upstream = np.array([np.nansum(emitted[inputs]) if inputs else np.nan for inputs in graph.inputs], float)
         offered = self._offered()
-        self.edge_share = np.where(self._is_sole, 1, either(ratio(self._total(offered), self.upstream), 1))
+        self.edge_share = np.where(graph.is_sole, 1, either(ratio(self._total(offered), self.upstream), 1))
         """The part of what its inputs emit that is for it."""
         self.instance_share = ratio(offered, (self._total(offered))[readings.operator_of])
         self.instance_cost = self._costs(timed)
@@ -96,8 +94,8 @@ class Load:
         self.peak = self._highest(self.instance_share * self.instance_cost / self.instance_copies)
         """The busiest instance's seconds for each of the operator's records."""
         self.top_share = self._highest(self.instance_share / self.instance_copies)
-        self.others_share = self._median_of_others(self.instance_share / self.instance_copies, size)
-        self.others_busy = self._median_of_others(self.instance_busy, size)
+        self.others_share = self._median_of_others(self.instance_share / self.instance_copies)
+        self.others_busy = self._median_of_others(self.instance_busy)
         self.cores, self.cores_used = self._hosts()
 
     def _sum(self, values: Floats, among: Flags) -> Floats:
@@ -138,19 +136,13 @@ class Load:
         worst = mine[np.lexsort((self.instance_backlog[mine], either(self.instance_age[mine], 0)))[-1]]
         return self.readings.backlog_at[int(self.last_reading[worst])] or None
 
-    @property
-    def _is_sole(self) -> Flags:
-        return np.array(
-            [o.sole_consumer and bool(i) for o, i in zip(self.graph.operators, self.graph.inputs, strict=True)], bool
-        )
-
     def _offered(self) -> Floats:
         """What came for each instance. Records that were sent and not yet taken wait for those that are saturated."""
-        readings, of = self.readings, self.readings.operator_of
+        readings, graph, of = self.readings, self.graph, self.readings.operator_of
         taken = self._mean(readings.records_in, self._longer)
         offered = np.maximum(either(self._mean(readings.records_in + readings.growth, self._longer), taken), 0)
         offered = np.where(self._total(offered)[of] > 0, offered, taken)
-        under_way = np.where(self._is_sole & (self.graph.routing == "keyed"), self.upstream - self._total(offered), 0)
+        under_way = np.where(graph.is_sole & (graph.routing == "keyed"), self.upstream - self._total(offered), 0)
         full = np.where(self.instance_busy >= SATURATED, offered, 0)
         return offered + either(ratio(full, self._total(full)[of]) * np.maximum(under_way, 0)[of], 0)
 
@@ -163,12 +155,12 @@ class Load:
         weight = np.where(np.isnan(cost), np.nan, self.instance_share)
         return either(cost, ratio(self._total(cost * weight), self._total(weight))[of])
 
-    def _median_of_others(self, by_instance: Floats, size: int) -> Floats:
+    def _median_of_others(self, by_instance: Floats) -> Floats:
         """Among each operator's instances, less the highest."""
         present = ~np.isnan(by_instance)
         of, values = self.readings.operator_of[present], by_instance[present]
         values = np.append(values[np.lexsort((values, of))], np.nan)
-        counts = np.bincount(of, minlength=size)
+        counts = np.bincount(of, minlength=self.graph.size)
         first = np.cumsum(counts) - counts
         low, high = (np.where(counts > 1, first + at, -1) for at in ((counts - 2) // 2, (counts - 1) // 2))
         return (values[low] + values[high]) / 2

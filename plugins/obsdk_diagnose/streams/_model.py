@@ -61,11 +61,12 @@ class Model:
         self.input_blocked = np.array([np.fmax.reduce(load.blocked[i], initial=0) for i in graph.inputs], float)
         full = SATURATED if ended else _NEVER_IDLE
         self.is_full: Flags = (load.busy >= full) | ((load.busy >= BUSY) & (self.input_blocked >= HELD_BACK))
-        self.held = either(self._most(np.where(sources & np.isnan(load.arrivals), load.blocked, np.nan)), 0)
+        self.held = either(self.most(np.where(sources & np.isnan(load.arrivals), load.blocked, np.nan)), 0)
         unmeasured = self.any_in_flow(sources & np.isnan(load.arrivals))
         # A source that runs free shows its own rate, even while what it sends piles up further on.
         piles_up = self.any_in_flow(self.is_full & (load.upstream * load.edge_share > 1.05 * load.taken)) & (not ended)
         self.input_known = ~unmeasured | ((self.held < HELD_BACK) & (piles_up | ~self.any_in_flow(self.is_full)))
+        self.known_input = np.where(self.input_known, self.input, np.nan)
 
         dealt = either(ratio(np.ceil(graph.units / self.now), np.floor(graph.units / self.now)), 1)
         self.dealt = np.where(self.now > graph.units, np.nan, dealt)
@@ -80,17 +81,16 @@ class Model:
         beside_hot = np.maximum(1 - graph.serial - graph.hot, 0) / self._even(self.now)
         self.hot_share = np.where(graph.hot > 0, ratio(graph.hot, graph.hot + beside_hot), self.hot_share)
         self._relief, host_factor = self._host()
-        busiest = load.busy == self._most(load.busy)[graph.flow]
-        self.throughput = self._most(
-            np.where(busiest | np.isnan(self._most(load.busy))[graph.flow], self._pace(), np.nan)
-        )
+        busiest = load.busy == self.most(load.busy)[graph.flow]
+        sets_pace = busiest | np.isnan(self.most(load.busy))[graph.flow]
+        self.throughput = self.most(np.where(sets_pace, ratio(load.rate, self.unit), np.nan))
         self.host_ceiling = either(self.throughput * host_factor, np.inf)
         earlier = [model for model in earlier if model.graph.place == graph.place]
         self.input_before = np.full(graph.flows, np.nan)
         """What came just before a recent rescale, where that is known."""
         for model in earlier:
-            is_recent = model.input_known & (load.end - model.load.end < CATCH_UP_S)
-            self.input_before = np.fmax(self.input_before, np.where(is_recent, model.input, np.nan))
+            is_recent = load.end - model.load.end < CATCH_UP_S
+            self.input_before = np.fmax(self.input_before, np.where(is_recent, model.known_input, np.nan))
         self.external_ceiling = self._external(earlier)
         """In its own records a second."""
         # The wait in a queue is a sign of the ceiling, and no part of what a record costs.
@@ -103,11 +103,8 @@ class Model:
     def any_in_flow(self, flags: Flags) -> Flags:
         return np.bincount(self.graph.flow, flags, self.graph.flows) > 0
 
-    def _most(self, values: Floats) -> Floats:
+    def most(self, values: Floats) -> Floats:
         return highest(self.graph.flow, values, self.graph.flows)
-
-    def _pace(self) -> Floats:
-        return ratio(self.load.rate, self.unit)
 
     def _carry(self, at_sources: Floats) -> Floats:
         units = either(at_sources, 0).tolist()
@@ -144,10 +141,9 @@ class Model:
                 # Growth that helped for a while was not in vain, though records may have become dearer since.
                 gained = ratio(np.fmax(large.load.rate, large.load.epoch_rate), small.load.rate) - 1
                 futile = small.is_full & large.is_full & (promised >= 0.2) & (gained < _LEAST_FOLLOWING * promised)
+                futile &= large.load.work >= BUSY * large.now
                 if not large.load.cores_used >= _FULL_HOST * large.load.cores:
-                    ceiling = np.where(
-                        futile & (large.load.work >= BUSY * large.now), np.fmin(ceiling, small.load.rate), ceiling
-                    )
+                    ceiling = np.where(futile, np.fmin(ceiling, small.load.rate), ceiling)
         return np.where(np.isfinite(ceiling), np.fmax(ceiling, load.rate), np.inf)
 
     def _even(self, instances: Floats) -> Floats:
@@ -201,8 +197,17 @@ class Model:
                 change.faster[self.graph.place[edit.stage_span_id]] *= edit.factor
         return change
 
+    def changed(self, change: Change) -> Flags:
+        return np.asarray((change.instances != self.now) | change.spread | (change.faster != 1))
+
+    def resized(self, instances: Floats) -> Change:
+        return self.change()._replace(instances=instances)
+
     def in_source_records(self, capacity: Floats) -> Floats:
         return either(ratio(capacity, self.unit), np.inf)
+
+    def source_capacity(self, instances: Floats) -> Floats:
+        return self.in_source_records(self.capacity(instances))
 
     def bounds(self, change: Change) -> Floats:
         """The source rate that each operator could sustain; infinite where that is unknown."""
@@ -212,7 +217,7 @@ class Model:
 
     def sustained(self, change: Change) -> Floats:
         least = lowest(self.graph.flow, self.bounds(change), self.graph.flows)
-        return np.minimum(least, self.host_ceiling * self._most(change.faster))
+        return np.minimum(least, self.host_ceiling * self.most(change.faster))
 
     def whole(self, by_flow: Floats, flows: Flags | bool = True) -> float | None:
         """The rate of these flows together, with all of their sources in today's proportion."""
@@ -221,7 +226,7 @@ class Model:
 
     def catch_up(self, sustained: Floats, inputs: Floats | None = None) -> Floats:
         """Seconds until the backlog is gone: infinite for never."""
-        spare = sustained - (np.where(self.input_known, self.input, np.nan) if inputs is None else inputs)
+        spare = sustained - (self.known_input if inputs is None else inputs)
         seconds = np.where(spare <= 0, np.inf, ratio(self.backlog, spare))
         return np.where(np.isinf(sustained) & (self.backlog > 0), np.nan, seconds)
 
@@ -240,9 +245,9 @@ class Model:
     def price(self, changes: Iterable[edits.Edit], place: int | None = None) -> obsdk.Throughput | None:
         """For the flow of the operator at `place`, or else of the one that is changed."""
         change = self.change(changes)
-        changed = (change.instances != self.now) | change.spread | (change.faster != 1)
-        after, flow = self.sustained(change), self.graph.flow[np.argmax(changed) if place is None else place]
-        now, then = known(self._sustained_now[flow]), known(after[flow])
+        after = self.sustained(change)
+        flow = self.graph.flow[np.argmax(self.changed(change)) if place is None else place]
+        now, then = known(self.sustained_now[flow]), known(after[flow])
         if now is None or then is None:
             return None
         missing = "; and as ".join(self.missing(change, after, np.arange(self.graph.flows) == flow)) or None
@@ -255,7 +260,7 @@ class Model:
             yield f"the capacity of {names} is unknown, for lack of busy time or record counts"
         asked = np.where(np.isinf(after), np.nan, after)[graph.flow] * self.unit
         untried = here & ((change.instances > self.now) | change.spread) & (asked > _BEYOND_SEEN * self._most_seen)
-        untried &= np.array([not operator.understated for operator in graph.operators], bool)
+        untried &= ~graph.is_understated
         if names := graph.named(untried & (graph.routing == "keyed") & (load.instances < 2)):
             yield f"a hot key in {names} cannot be seen on one instance"
         # A pool with room shows no queue until it is outgrown, and a thread cannot see the queue in a service.
@@ -264,5 +269,5 @@ class Model:
             yield f"the instances of {names} may wait for {shared} that they share, which a run at that rate would show"
 
     @cached_property
-    def _sustained_now(self) -> Floats:
+    def sustained_now(self) -> Floats:
         return self.sustained(self.change())

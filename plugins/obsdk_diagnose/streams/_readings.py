@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,17 +22,16 @@ _TIMES = ("start_ns", "end_ns", "busy_ns", "cpu_ns", "contended_ns", "blocked_ns
 _MOST_INSTANCES = 1 << 15
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(NamedTuple):
     id: str
-    key: str | None
+    key: str
     name: str
     parallelism: int | None
     max_parallelism: int | None
     room: int | None
     routing: str
     sole_consumer: bool
-    serial: float
+    serial: float | None
     understated: str | None
     step: int | None
     min_parallelism: int | None
@@ -46,14 +44,12 @@ class Graph:
 
     def __init__(self, rows: Rows) -> None:
         self.operators = [
-            Operator(id, key, name or key or id, now, most, room, routing or "even", bool(sole), serial or 0, *rest)
-            for id, key, name, now, most, room, routing, sole, serial, *rest in rows(
-                "stream_operator", *Operator.__dataclass_fields__
-            )
+            Operator(id, key or id, name or key or id, now, most, room, routing or "even", bool(sole), *rest)
+            for id, key, name, now, most, room, routing, sole, *rest in rows("stream_operator", *Operator._fields)
         ]
         self.place = {operator.id: place for place, operator in enumerate(self.operators)}
         namesakes = Counter(operator.name for operator in self.operators)
-        self.names = [o.name if namesakes[o.name] == 1 else f"{o.name} ({o.key or o.id})" for o in self.operators]
+        self.names = [o.name if namesakes[o.name] == 1 else f"{o.name} ({o.key})" for o in self.operators]
         """What stands for each in a fix, a metric and `--parallelism`."""
         self.size = len(self.operators)
         self.inputs: list[list[int]] = [[] for _ in self.operators]
@@ -70,14 +66,14 @@ class Graph:
         self.is_source: Flags = np.array([not inputs for inputs in self.inputs], bool)
         self.is_sink = np.array([not outputs for outputs in self.outputs], bool)
         self.routing: NDArray[np.str_] = np.array([operator.routing for operator in self.operators], str)
-        limits = np.array([operator.max_parallelism or np.nan for operator in self.operators], float)
+        self.parallelism = np.array([operator.parallelism for operator in self.operators], float)
+        self.is_sole: Flags = (self.column("sole_consumer", 0) > 0) & ~self.is_source
+        self.is_understated = np.array([bool(operator.understated) for operator in self.operators], bool)
+        limits = self.column("max_parallelism", np.nan)
         self.most = np.where(self.routing == "tasks", _MOST_INSTANCES, either(limits, _MOST_INSTANCES))
         self.units = np.where(np.isin(self.routing, ("keyed", "partitions", "tasks")), limits, np.nan)
         """The key groups, partitions or tasks that are dealt out whole."""
-        self.serial = np.array([operator.serial for operator in self.operators], float)
-        self.hot = np.array([operator.hot or 0 for operator in self.operators], float)
-        self.used = np.array([operator.used or 0 for operator in self.operators], float)
-        self.least = np.array([operator.min_parallelism or 1 for operator in self.operators], float)
+        self.serial, self.hot, self.used = (self.column(name, 0) for name in ("serial", "hot", "used"))
         partitions: dict[int | None, list[float]] = defaultdict(list)
         for id, records in rows("stream_partition", "operator_id", "records"):
             partitions[self.place.get(id)].append(max(records or 0, 0))
@@ -88,8 +84,12 @@ class Graph:
         }
         """For an operator whose partitions are known, the share of its records that each has."""
 
+    def column(self, name: str, otherwise: float) -> Floats:
+        """A figure of each operator, with `otherwise` where it is unknown or 0."""
+        return np.array([getattr(operator, name) or otherwise for operator in self.operators], float)
+
     def named(self, flags: Flags) -> str:
-        return some([self.operators[at].name for at in np.flatnonzero(flags)])
+        return obsdk.listed([self.operators[at].name for at in np.flatnonzero(flags)], 5)
 
     def _order(self) -> list[int]:
         """Inputs first. A loop is cut where it leads back towards the sources, so its records count as a fan-out."""
@@ -149,8 +149,7 @@ class Readings:
         """For each instance."""
         self.operator = self.operator_of[self.instance]
         self.flow = graph.flow[self.operator]
-        now = np.array([operator.parallelism for operator in graph.operators], float)[self.operator]
-        self.parallelism = np.where(np.isnan(parallelism), now, parallelism)
+        self.parallelism = either(parallelism, graph.parallelism[self.operator])
         is_total = np.array([name is None for name in self.instance_names], bool)[self.instance]
         self.copies = np.where(is_total, np.fmax(self.parallelism, 1), 1)
         """How many instances each row stands for."""
@@ -195,10 +194,6 @@ def ratio(above: Floats, below: Floats) -> Floats:
 
 def either(first: Floats, otherwise: Floats | float) -> Floats:
     return np.where(np.isnan(first), otherwise, first)
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def known(value: float) -> float | None:

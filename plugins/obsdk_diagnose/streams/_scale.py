@@ -9,8 +9,9 @@ import numpy as np
 import obsdk
 from obsdk_diagnose import _choice
 from obsdk_diagnose.streams._model import BUSY, Model
-from obsdk_diagnose.streams._plan import JobPlan, Plan, Step, model_for, plans, spelt
+from obsdk_diagnose.streams._plan import model_for, plans
 from obsdk_diagnose.streams._readings import Flags
+from obsdk_diagnose.streams._results import JobPlan, Plan, Step, spelt
 from obsdk_diagnose.streams._sizing import Sizing, size
 
 _STALE_S = 90
@@ -64,10 +65,8 @@ class Scaling:
             except obsdk.InputError as error:
                 if not steps:
                     raise
-                made = spelt(steps[0].parallelism)
-                raise obsdk.InputError(
-                    f"{app.id} was rescaled ({made}), and then a second step failed: {error}"
-                ) from None
+                made = f"{app.id} was rescaled ({spelt(steps[0].parallelism)})"
+                raise obsdk.InputError(f"{made}, and then a second step failed: {error}") from None
             steps.append(step)
             if step.went_back or not after:
                 break
@@ -79,7 +78,7 @@ class Scaling:
         if not steps:
             return [result.model_copy(update={"outcome": "unchanged"}) for result in results]
         if after:
-            limits = dict(zip((o.key or o.id for o in after.graph.operators), self._size(after).limits, strict=True))
+            limits = dict(zip((o.key for o in after.graph.operators), self._size(after).limits, strict=True))
             for operator in (operator for result in results for operator in result.operators):
                 operator.limit = limits.get(operator.id) or operator.limit
         outcome = "went_back" if steps[0].went_back else "applied"
@@ -93,13 +92,13 @@ class Scaling:
         operators, places = model.graph.operators, np.flatnonzero(sizing.needed != model.now)
         wanted = {operators[at].id: int(sizing.needed[at]) for at in places}
         shown = {model.graph.names[at]: int(sizing.needed[at]) for at in places}
-        before = model.whole(model.sustained(model.change()))
-        predicted = model.whole(model.sustained(model.change()._replace(instances=sizing.needed)))
+        before = model.whole(model.sustained_now)
+        predicted = model.whole(model.sustained(model.resized(sizing.needed)))
         self.tell(f"rescaling {spelt(shown)}")
         scaler.rescale(wanted)
         self.tell("measuring the result")
         after = self._measure(app, scaler, model, wanted)
-        measured = after.whole(after.sustained(after.change())) if after else None
+        measured = after.whole(after.sustained_now) if after else None
         is_worse = after is None
         if after and before and predicted and measured is not None:
             # The estimate of an idle job's capacity is loose, and matters only if the job no longer keeps up.
@@ -154,7 +153,7 @@ def _shows(model: Model, before: Model, wanted: dict[str, int], settle_s: float)
 def _is_lopsided(model: Model) -> Flags:
     """Where any instance takes any record, that often passes: one is working off the records that were under way."""
     load, graph = model.load, model.graph
-    is_even = np.isin(graph.routing, "even") & ~graph.is_source
+    is_even = (graph.routing == "even") & ~graph.is_source
     return np.asarray(is_even & model.is_full & (load.work < BUSY * load.busy * model.now))
 
 

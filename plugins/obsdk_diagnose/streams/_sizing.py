@@ -6,7 +6,7 @@ import numpy as np
 
 from obsdk_diagnose.streams._load import HELD_BACK
 from obsdk_diagnose.streams._model import CATCH_UP_S, Model
-from obsdk_diagnose.streams._readings import Flags, Floats, either, highest, lowest, ratio
+from obsdk_diagnose.streams._readings import Flags, Floats, either, lowest, ratio
 
 Limit = Literal["skew", "partitions", "external", "host"]
 
@@ -40,18 +40,17 @@ def size(
     `afresh` follows a step. It takes back all that a guess gave too much or in vain, and not only what is wasteful,
     and a second guess at most doubles.
     """
-    graph, flow, now = model.graph, model.graph.flow, model.now
-    sustained = model.sustained(model.change())
+    graph, flow, now, sustained = model.graph, model.graph.flow, model.now, model.sustained_now
     widest = np.where(graph.routing == "fixed", now, np.minimum(graph.most, most or np.inf))
     if rate is None:
-        inputs = np.where(model.input_known, model.input, np.nan)
+        inputs = model.known_input
         target, pressing = _targets(model, sustained, widest, _FREE_STEP if afresh else _MOST_STEP)
     else:
         parts = either(ratio(model.weight, model.weight if graph.is_apart else np.array(model.weight.sum())), 0)
         inputs = target = pressing = parts * rate
 
     useful = _useful(model, target[flow], np.maximum(widest, now))
-    best = model.in_source_records(model.capacity(useful))
+    best = model.source_capacity(useful)
     external = model.in_source_records(model.external_ceiling)
     host = np.where(model.host_ceiling < _WORTH_GROWING * sustained, sustained, model.host_ceiling)
     reachable = np.fmin(lowest(flow, np.minimum(best, external), graph.flows), host)
@@ -62,11 +61,11 @@ def size(
     # Where units are dealt out whole, the most that headroom may cost can bring no more than fewer instances do.
     spared = np.floor(_fewest(model, steady * _CHEAPER, useful) * _MOST_SPARE)
     spared = np.maximum(spared, np.floor(_fewest(model, steady, useful) * _SURELY_SPARE))
-    affordable = model.in_source_records(model.capacity(spared))
+    affordable = model.source_capacity(spared)
     roomy = _fewest(model, np.minimum(steady / ROOMY, affordable * _BARELY), useful)
     safe = _fewest(model, np.maximum(aim, pressing[flow] / _BARELY), useful)
     grown = np.where((reachable < target)[flow], fewest, np.maximum(safe, roomy))
-    bounds = model.in_source_records(model.capacity(now))
+    bounds = model.source_capacity(now)
     falls_short = (pressing > sustained) & (reachable > sustained * 1.01)
     needed = np.where(falls_short[flow] & (bounds < aim), np.maximum(grown, now), now)
 
@@ -78,7 +77,8 @@ def size(
     wasteful = (now > _MOST_SPARE * fewest) & (grown < now) if afresh else aim < _WASTEFUL * bounds
     wasteful &= can_shrink[flow] & (rests[flow] | ~np.isnan(model.load.peak)) & (graph.routing != "fixed")
     shrunk = grown if afresh else _fewest(model, aim / _SHRUNK, now)
-    needed = np.where(wasteful, np.minimum(np.maximum(shrunk, np.maximum(graph.least, least)), now), needed)
+    floor = np.maximum(graph.column("min_parallelism", 1), least)
+    needed = np.where(wasteful, np.minimum(np.maximum(shrunk, floor), now), needed)
 
     wanting = (pressing > reachable)[flow]
     at_widest = wanting & (best < pressing[flow])
@@ -92,7 +92,7 @@ def size(
         futile = np.logical_or.reduce([reasons[limit] for limit in ("external", "host", "skew")])
         enough = np.maximum(_fewest(model, sustained[flow] / _WORTH_GROWING, now), least)
         needed = np.where(futile & (needed == now), np.minimum(enough, now), needed)
-    step = np.array([operator.step or 1 for operator in graph.operators], float)
+    step = graph.column("step", 1)
     whole = np.minimum(np.ceil(needed / step) * step, np.maximum(np.floor((most or np.inf) / step) * step, now))
     needed = np.where(needed == now, now, np.where(needed > now, whole, np.minimum(whole, now)))
     limits = [next((limit for limit, holds in reasons.items() if holds[at]), None) for at in range(graph.size)]
@@ -107,8 +107,8 @@ def _targets(model: Model, sustained: Floats, widest: Floats, most_step: float) 
     # A source that is held back for three quarters of the time could deliver four times as much.
     held_step = np.maximum(1 / np.maximum(1 - model.held, 1 / most_step), _LEAST_STEP)
     step = np.where(model.held >= HELD_BACK, held_step, _FREE_STEP)
-    room = np.array([operator.room or np.inf for operator in graph.operators], float)
-    fits = model.in_source_records(model.capacity(np.minimum(np.maximum(room, model.now), widest))) * _BARELY
+    room = graph.column("room", np.inf)
+    fits = model.source_capacity(np.minimum(np.maximum(room, model.now), widest)) * _BARELY
     fits = lowest(graph.flow, np.where((room < widest) & (model.hot_share == 0), fits, np.inf), graph.flows)
     guess = np.minimum(np.fmax(sustained * step, inputs), np.where(fits > sustained * _LEAST_STEP, fits, np.inf))
     # What came during a rescale holds a source back for a while, which is no sign of more input.
@@ -123,7 +123,7 @@ def _useful(model: Model, target: Floats, widest: Floats) -> Floats:
     others_for_each_hot = either(ratio(1 - hot, hot), np.inf)
     gaining = np.where(now > 1.5 * others_for_each_hot, now, np.ceil(2 * others_for_each_hot))
     doubled = np.minimum(np.maximum(gaining, 2 * now), widest)
-    useful = np.where(model.in_source_records(model.capacity(doubled)) >= target, doubled, np.minimum(gaining, widest))
+    useful = np.where(model.source_capacity(doubled) >= target, doubled, np.minimum(gaining, widest))
     for place in model.graph.partitions:  # There the shares are known, and no step is a guess.
         useful[place] = widest[place]
     return np.where(model.graph.routing == "broadcast", now, useful)
@@ -134,11 +134,11 @@ def _fewest(model: Model, rate: Floats, most: Floats) -> Floats:
     low, high = np.zeros_like(most), most.copy()
     while (open_ := high - low > 1).any():
         middle = np.where(open_, np.floor((low + high) / 2), high)
-        enough = model.in_source_records(model.capacity(middle)) >= rate * (1 - 1e-9)
+        enough = model.source_capacity(middle) >= rate * (1 - 1e-9)
         low, high = np.where(open_ & ~enough, middle, low), np.where(open_ & enough, middle, high)
     return high
 
 
 def _is_busiest(model: Model) -> Flags:
     work = either(model.load.work, 0)
-    return model.is_full | (work >= highest(model.graph.flow, work, model.graph.flows)[model.graph.flow])
+    return model.is_full | (work >= model.most(work)[model.graph.flow])

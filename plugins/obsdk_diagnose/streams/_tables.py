@@ -51,11 +51,9 @@ def _loads(model: Model, sizing: Sizing) -> Iterator[Sequence[Any]]:
     capacity = np.minimum(model.capacity(model.now), model.external_ceiling)
     capacity = np.minimum(capacity, np.where(model.unit > 0, model.unit, np.inf) * model.host_ceiling[model.graph.flow])
     inputs = sizing.inputs[model.graph.flow] * model.unit
-    figures = zip(
-        load.rate, inputs, capacity, np.minimum(load.busy, 1), load.blocked, load.backlog, model.lag_s, strict=True
-    )
-    for operator, row, needed, limit in zip(model.graph.operators, figures, sizing.needed, sizing.limits, strict=True):
-        yield operator.id, *map(known, row), int(needed), limit
+    figures = load.rate, inputs, capacity, np.minimum(load.busy, 1), load.blocked, load.backlog, model.lag_s
+    for at, operator in enumerate(model.graph.operators):
+        yield operator.id, *(known(figure[at]) for figure in figures), int(sizing.needed[at]), sizing.limits[at]
 
 
 def operators(rows: Rows) -> list[obsdk.Window.Operator]:
@@ -73,15 +71,11 @@ def operators(rows: Rows) -> list[obsdk.Window.Operator]:
 
 def _history(model: Model) -> Iterator[Sequence[object]]:
     slices = Slices(model.load.readings)
-    figures = slices.rate, slices.arrivals, slices.capacity, slices.busy, slices.blocked, slices.backlog
+    rates = slices.rate, slices.arrivals, slices.capacity
+    figures = slices.parallelism, *rates, slices.busy, slices.blocked, slices.backlog
     for at in np.flatnonzero(~np.isnan(slices.end)):
-        id, times = model.graph.operators[at // slices.count].id, (slices.start[at], slices.end[at])
-        yield (
-            id,
-            *(round(t * 1e3) * 10**6 for t in times),
-            known(slices.parallelism[at]),
-            *(known(f[at]) for f in figures),
-        )
+        times = (round(seconds * 1e3) * 10**6 for seconds in (slices.start[at], slices.end[at]))
+        yield model.graph.operators[at // slices.count].id, *times, *(known(figure[at]) for figure in figures)
 
 
 def fill(app: obsdk.Application, model: Model, sizing: Sizing) -> None:
