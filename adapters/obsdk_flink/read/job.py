@@ -131,7 +131,7 @@ class Checkpoint:
     stack_trace: str | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Failure:
     """What made the job restart or fail. `attempt` is None where the JobManager itself raised it."""
 

@@ -61,11 +61,7 @@ def write(app: obsdk.Application, job: Job, processes: Mapping[str, str] = {}) -
     app.create(CHECKPOINT_SUBTASK)
     app.extend(CHECKPOINT_SUBTASK.name, [column.name for column in CHECKPOINT_SUBTASK.columns], _parts(job))
     add_checkpoints(app, job)
-    # A failure of no task has no id, so it is matched by time with one that another source gave.
-    unmatched = dict(app.sql("select id, start_ns from span where kind = 'restart' and key is null"))
-    # The last failure of a failed job ended it.
-    for failure in job.failures[: -1 if job.state == "FAILED" else None]:
-        _restart(app, job, failure, unmatched)
+    _restarts(app, job)
 
 
 def _job(app: obsdk.Application, job: Job) -> None:
@@ -222,33 +218,45 @@ def _phases(part: rest.SubtaskCheckpoint) -> Iterator[int | None]:
     return map(known, (part.start_delay, part.alignment.duration, part.checkpoint.sync, part.checkpoint.async_))
 
 
-def _restart(app: obsdk.Application, job: Job, failure: Failure, unmatched: dict[str, int]) -> None:
-    """It lasts until the failed subtask runs again, or any subtask where the job as a whole failed."""
-    failed = failure.attempt
-    later = [a for a in job.attempts if a.deployed_ns and a.deployed_ns > failure.time_ns]
-    if failed:
-        id = f"restart:{failed.id}"
-        later = [a for a in later if (a.vertex, a.subtask) == (failed.vertex, failed.subtask)]
-    else:
+def _restarts(app: obsdk.Application, job: Job) -> None:
+    # A failure of no task has no id, so it is matched by time with one that another source gave.
+    unmatched = dict(app.sql("select id, start_ns from span where kind = 'restart' and key is null"))
+    # The last failure of a failed job ended it.
+    failures = job.failures[: -1 if job.state == "FAILED" else None]
+    ends = dict(_recoveries(job, failures))
+    for failure in failures:
         same = (id for id, time in unmatched.items() if abs(time - failure.time_ns) < _SAME_FAILURE_NS)
-        id = next(same, f"restart:{failure.time_ns // MS}")
+        id = f"restart:{failure.attempt.id}" if failure.attempt else next(same, f"restart:{failure.time_ns // MS}")
         unmatched.pop(id, None)
-    end_ns = min(filter(None, (a.running_ns or a.end_ns for a in later)), default=None)
+        app.add(
+            "span",
+            id=id,
+            parent_id=JOB,
+            kind="restart",
+            name="restart",
+            key=failure.attempt and failure.attempt.span_id,
+            start_ns=failure.time_ns,
+            end_ns=ends[failure],
+            error=root_cause(failure.stack_trace),
+            stack_trace=failure.stack_trace,
+        )
+
+
+def _recoveries(job: Job, failures: list[Failure]) -> Iterator[tuple[Failure, int | None]]:
+    """When the failed subtask ran again, or any subtask where the job as a whole failed."""
+    earlier = sorted(job.attempts, key=lambda attempt: attempt.deployed_ns or 0)
     # The adaptive scheduler keeps only the last attempts, so when it ran again after an earlier failure is unknown.
-    if not failed and later and min(a.number for a in job.attempts) > 1:
-        end_ns = failure.time_ns
-    app.add(
-        "span",
-        id=id,
-        parent_id=JOB,
-        kind="restart",
-        name="restart",
-        key=failed and failed.span_id,
-        start_ns=failure.time_ns,
-        end_ns=end_ns,
-        error=root_cause(failure.stack_trace),
-        stack_trace=failure.stack_trace,
-    )
+    lacks_attempts = all(attempt.number > 1 for attempt in job.attempts)
+    next_run: dict[tuple[str, int] | None, int | None] = {}
+    for failure in sorted(failures, key=lambda failure: -failure.time_ns):
+        while earlier and (earlier[-1].deployed_ns or 0) > failure.time_ns:
+            later = earlier.pop()
+            for key in (None, (later.vertex, later.subtask)):
+                next_run[key] = min(filter(None, (next_run.get(key), later.running_ns or later.end_ns)), default=None)
+        if failure.attempt:
+            yield failure, next_run.get((failure.attempt.vertex, failure.attempt.subtask))
+        else:
+            yield failure, failure.time_ns if next_run and lacks_attempts else next_run.get(None)
 
 
 def _between(start: int | None, end: int | None) -> int | None:

@@ -64,6 +64,8 @@ class _LogReader:
         self._log, self._topologies, self._loads, self._loader = log, topologies, loads, loader
         self._meters: dict[Task, Meter] = {}
         self._workers: dict[Worker, Topology] = {}
+        self._newest: dict[int | None, Worker] = {}
+        """By port."""
         self._loading: dict[str | None, Worker] = {}
         self._deaths: dict[str | None, tuple[int, str]] = {}
         self._supervised: dict[str, Worker] = {}
@@ -88,13 +90,14 @@ class _LogReader:
         worker.port, worker.last_seen = port or worker.port, max(worker.last_seen, record.time_ns)
         if worker.log is None or self._log.kind == "capture":
             worker.log = self._log
+        if worker not in self._workers:
+            self._newest[worker.port] = worker
         self._workers[worker], topology.worker_logs[self._log] = topology, worker
         return worker
 
     @property
     def live(self) -> list[Worker]:
-        """The newest worker on each port."""
-        return list({worker.port: worker for worker in self._workers}.values())
+        return list(self._newest.values())
 
     def _executor(self, first: int, component: str | None = None, *, starting: bool = False) -> list[Task]:
         """The tasks of the running executor that fits, if only one does: topologies in one JVM number theirs alike."""
