@@ -129,8 +129,11 @@ def test_a_spark_stage_is_known_for_beams_by_its_rdds(name, rdds, renamed):
         def obsdk_read(self, loader):
             loader.claim(bool)
             stage = {"id": "stage:0", "kind": "stage", "start_ns": 1, "end_ns": 2}
-            loader.application("spark", "a").add("span", name=name, attributes={"spark.stage.rdds": rdds}, **stage)
+            app = loader.application("spark", "a")
+            app.add("span", name=name, attributes={"spark.stage.rdds": rdds}, **stage)
+            app.add("span", **stage | {"id": "task:0", "kind": "task"}, parent_id="stage:0", name=f"{name} (1/1)")
 
     trace = obsdk.load(io.BytesIO(b"\0"), plugins=[OneStage()])
     trace.analyze()
     assert trace.query("select name from span where kind = 'stage'") == [{"name": renamed}]
+    assert trace.query("select name from span where kind = 'task'") == [{"name": f"{renamed} (1/1)"}]

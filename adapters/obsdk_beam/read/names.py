@@ -47,21 +47,18 @@ def rename_host_stages(app: obsdk.Application) -> None:
            order by (attributes->>'obsdk.beam.order')::int"""
     ):
         sampled.setdefault(parent, []).append(name)
-    for id, old, described in app.sql(
-        "select id, name, attributes->>'spark.stage.rdds' from span where kind = 'stage'"
-    ):
+    operators = {id for (id,) in app.rows("stream_operator", "id")}
+    for id, old, rdds in app.sql("select id, name, attributes->>'spark.stage.rdds' from span where kind = 'stage'"):
         new = of_host(old or "") if app.framework == "flink" or _FUSED.search(old or "") else None
-        if new := new or of_rdds(described or "") or stage(sampled.get(id, ())):
+        if new := new or of_rdds(rdds or "") or stage(sampled.get(id, ())):
             app.add("span", id=id, name=new, attributes={"obsdk.beam.host_name": old})
-            if app.rows("stream_operator", "id", id=[id]):
+            if id in operators:
                 app.add("stream_operator", id=id, name=new)
-            app.sql(
-                """update span set name = $1 || name[length($2) + 1:]
-                   where kind = 'task' and parent_id = $3 and starts_with(name, $2)""",
-                new,
-                old,
-                id,
-            )
+    app.sql(
+        """update span t set name = s.name || t.name[length(host_name) + 1:]
+           from (select id, name, attributes->>'obsdk.beam.host_name' as host_name from span where kind = 'stage') s
+           where t.kind = 'task' and t.parent_id = s.id and starts_with(t.name, host_name)"""
+    )
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -35,14 +35,16 @@ def write_transforms(app: obsdk.Application, stage_id: str, transforms: list[Tra
         attributes = {"obsdk.beam.order": order, "obsdk.beam.after": list(map(obsdk.redact, transform.after)) or None}
         named = {"name": names.transform(transform.name), "key": key}
         app.add("span", id=id, parent_id=stage_id, kind="operator", attributes=attributes, **named)
-        app.add("measure", subject_id=id, name="own_time", value=transform.own_ns.total(), unit="ns")
-        longest = max(transform.own_ns.values(), default=0)
-        app.add("measure", subject_id=id, name="longest_own_time", value=longest, unit="ns")
-        if transform.cold_ns:
-            app.add("measure", subject_id=id, name="cold_own_time", value=transform.cold_ns, unit="ns")
-        for name in ("elements_in", "elements_out"):
-            if (count := getattr(transform, name)) is not None:
-                app.add("measure", subject_id=id, name=name, value=count, unit="count")
+        measures = (
+            ("own_time", transform.own_ns.total(), "ns"),
+            ("longest_own_time", max(transform.own_ns.values(), default=0), "ns"),
+            ("cold_own_time", transform.cold_ns or None, "ns"),
+            ("elements_in", transform.elements_in, "count"),
+            ("elements_out", transform.elements_out, "count"),
+        )
+        for name, value, unit in measures:
+            if value is not None:
+                app.add("measure", subject_id=id, name=name, value=value, unit=unit)
 
 
 def bound_transforms(app: obsdk.Application) -> None:
