@@ -6,7 +6,7 @@ import obsdk
 from obsdk_kafka.advice import failures, hot, lag, rebalances, requests, restores
 from obsdk_kafka.advice.panels import panels
 
-_SUBJECTS = """select attributes->>'$."kafka.understood"', attributes->>'$."kafka.doubted"' from span where id = ?"""
+_SUBJECTS = "select attributes->>'kafka.understood', attributes->>'kafka.doubted' from span where id = ?"
 _WITH_TASKS = {"connector tasks", "state restores"}
 
 

@@ -10,13 +10,13 @@ from obsdk import kinds, listed
 from obsdk_kafka.advice.words import about, group_on
 
 _FAILED = """
-select job.key, job.name, job.attributes->>'$."kafka.role"', failed.error, list(distinct failed.name)
+select job.key, job.name, job.attributes->>'kafka.role', failed.error, list(distinct failed.name)
 from span failed
 left join span stage on stage.id = failed.parent_id and failed.kind = 'task'
 join span job on job.id = coalesce(stage.parent_id, failed.id) and job.kind = 'job'
 where failed.error is not null group by all order by all
 """
-_GROUP = """select name, attributes->>'$."kafka.role"' from span where id = ?"""
+_GROUP = "select name, attributes->>'kafka.role' from span where id = ?"
 _POLLING = """select max(max_poll_records), max(max_poll_interval_ms) from kafka_member
               having count(distinct (max_poll_records, max_poll_interval_ms)) = 1"""
 

@@ -70,14 +70,14 @@ _DOUBTS = {
     "why {} rebalanced (add the coordinating broker's log)": f"""
         select group_id from ({_CAUSES}) join span job on job.kind = 'job' and job.key = group_id
         where reason = 'unknown' group by group_id
-        having count(*) >= if(any_value(attributes->>'$."kafka.coordinator"') is null, 1, 3)
-            and any_value(attributes->>'$."kafka.role"') <> 'workers'""",
+        having count(*) >= if(any_value(attributes->>'kafka.coordinator') is null, 1, 3)
+            and any_value(attributes->>'kafka.role') <> 'workers'""",
     "why a member of {} left and came back (add its log)": """
         select distinct group_id from kafka_rebalance_cause where reason = 'left_and_returned'""",
     # One that empties its group has no end.
     "whether {} finished rebalancing (a minute later, the log has no end of it)": """
         select distinct group_id from kafka_rebalance join span on id = span_id
-        where end_ns is null and (attributes->>'$."kafka.rebalance.reason"') is distinct from 'left'
+        where end_ns is null and (attributes->>'kafka.rebalance.reason') is distinct from 'left'
             and start_ns + 60e9 < (from log_end)""",
 }
 
@@ -178,7 +178,7 @@ class Rebalances(obsdk.Cause):
 
 
 def find(app: obsdk.Application, *, understood: bool) -> Iterator[obsdk.Cause | obsdk.Looked]:
-    workers = {key for (key,) in app.sql("""select key from span where attributes->>'$."kafka.role"' = 'workers'""")}
+    workers = {key for (key,) in app.sql("select key from span where attributes->>'kafka.role' = 'workers'")}
     for group, rows in itertools.groupby(app.query(_CAUSES), key=lambda row: row["group_id"]):
         causes = list(rows)
         for reason, (per_hour, _, _) in _REASONS.items():

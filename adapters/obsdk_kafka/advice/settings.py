@@ -14,7 +14,7 @@ _SESSION = {
 _LONGEST_SESSION_MS = 1_800_000
 _OF_GROUP = "in the group's configuration (kafka-configs.sh --entity-type groups)"
 
-_FACTS = """select attributes->>'$."kafka.role"', attributes->>'$."kafka.protocol"' from span where id = ?"""
+_FACTS = "select attributes->>'kafka.role', attributes->>'kafka.protocol' from span where id = ?"
 
 
 class Settings(NamedTuple):
