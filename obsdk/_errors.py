@@ -36,7 +36,7 @@ class TooManyTasksError(InputError):
     """Reading does not go on after it, as what has been read of the run would pass for the whole."""
 
     def __str__(self) -> str:
-        return f"a run has over {self.args[0]:,} tasks; if there is 0.5 kB of memory for each, raise --max-tasks"
+        return f"a run has over {self.args[0]:,} tasks; if there is 0.3 kB of memory for each, raise --max-tasks"
 
 
 def raise_if_fatal(error: BaseException | None) -> None:

@@ -20,7 +20,7 @@ _LIMITS = {
     "max_line_bytes": "Refuse a file with a longer line.",
     "max_expansion": "Refuse a file that unpacks to more times its size, once past 1 GiB.",
     "max_archive_depth": "Refuse archives nested deeper.",
-    "max_tasks": "Refuse a run with more tasks. Each takes about 0.5 kB of memory.",
+    "max_tasks": "Refuse a run with more tasks. Each takes about 0.3 kB of memory.",
 }
 _READER_OPTIONS = {
     "layout": (

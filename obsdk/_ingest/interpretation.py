@@ -147,6 +147,9 @@ def _report(log: ProcessLog) -> None:
     if log.kind == "capture" and log.runtime == "jvm" and not log.ended:
         message = "the process was killed or is still running, so its last seconds may be missing"
         log.add_gap("capture_unfinished", message)
+    if log.records.goes_back:
+        message = "its times start over too often to be put in one order, so it was read in pieces"
+        log.add_gap("out_of_order", message, "if it joins several logs, give them as separate files")
     if log.secondary:
         log._gaps = [gap for gap in log._gaps if not gap[0].startswith("text_")]
     for app in log._attached:

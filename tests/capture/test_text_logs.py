@@ -369,6 +369,19 @@ def test_a_long_log_comes_back_whole_and_in_order_of_time(layout, tmp_path, monk
     assert (log.records[0].time_ns, log.records[-1].time_ns, len(log.records)) == (found[0][0], found[-1][0], 3000)
 
 
+def test_logs_that_were_joined_are_merged_in_pieces_once_too_many_overlap(write, monkeypatch):
+    monkeypatch.setattr("obsdk._ingest.sources.source.CHUNK", 1000)
+    tasks = (EXECUTOR.replace("TID 0", f"TID {n}").replace("task 0.0", f"task {n}.0") for n in range(300))
+    joined = write("".join(tasks))
+    [whole] = obsdk.load(joined).applications
+    monkeypatch.setattr("obsdk._ingest.process.records._MOST_MERGED", 100)
+    [pieces] = obsdk.load(joined).applications
+    lengths = "select end_ns - start_ns, count(*) from span where kind = 'task' group by 1"
+    assert whole.sql(lengths) == pieces.sql(lengths) == [(2 * SECOND, 300)]
+    assert {gap.code for gap in pieces.gaps} - {gap.code for gap in whole.gaps} == {"out_of_order"}
+    assert max(map(len, read_logs(joined)[0].blocks())) < 150
+
+
 @pytest.mark.parametrize(
     "pattern", ["^ab?c", "^ab|c", "^(?:ab|b)c", "^(?:ab|b)?c", "^a(b|c)", "^a[|(]|b", r"^a\(|b", "^a*"]
 )

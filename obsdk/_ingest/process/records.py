@@ -25,6 +25,7 @@ Columns = list[list[Any]]
 """Records, as a list for each of the first so many fields of `LogRecord`."""
 
 _MOST_IN_MEMORY = 16 << 20
+_MOST_MERGED = 150_000
 _FAST = -3
 _TIME = attrgetter("time_ns")
 
@@ -134,15 +135,18 @@ class Spool:
 
 
 def in_order(
-    blocks: Sequence[Block], decode: Callable[[bytes], Sequence[T]], key: Callable[[T], int]
+    blocks: Sequence[Block], decode: Callable[[bytes], Sequence[T]], key: Callable[[T], int], most: float = math.inf
 ) -> Iterator[Sequence[T]]:
-    """Merge blocks that are each in order. Only those that overlap are in memory together."""
+    """Merge blocks that are each in order. Only those that overlap are in memory together.
+
+    Once they hold `most` items, all of those are given, and the order starts again.
+    """
     ordered = sorted(blocks, key=itemgetter(0))
     runs: list[Sequence[T]] = []
     for following, (_, get) in enumerate(ordered, 1):
         runs.append(decode(get()))
-        until = ordered[following][0] if following < len(ordered) else math.inf
-        cuts = [(run, bisect_right(run, until, key=key)) for run in runs]
+        until = ordered[following][0] if following < len(ordered) and sum(map(len, runs)) < most else math.inf
+        cuts = [(run, 0 if key(run[0]) > until else bisect_right(run, until, key=key)) for run in runs]
         due = [run if cut == len(run) else run[:cut] for run, cut in cuts if cut]
         runs = [run[cut:] if cut else run for run, cut in cuts if cut < len(run)]
         yield due[0] if len(due) == 1 else sorted(chain(*due), key=key)
@@ -156,6 +160,8 @@ class Records(Sequence[LogRecord]):
         self.levels: set[str] = set()
         self.event_names: set[str] = set()
         self.has_markers = False
+        self.goes_back = False
+        """Whether a pass has found too many records out of place to put them all in order."""
         self.threads: dict[str, LogThread] = {}
         self._held: list[LogRecord] = []
         self._blocks: list[Block] = []
@@ -212,7 +218,12 @@ class Records(Sequence[LogRecord]):
             record.time_ns += shift_ns
 
     def blocks(self) -> Iterator[Sequence[LogRecord]]:
-        yield from in_order([(least + self._shift_ns, get) for least, get in self._blocks], self._decode, _TIME)
+        reached, stored = -math.inf, [(least + self._shift_ns, get) for least, get in self._blocks]
+        for block in in_order(stored, self._decode, _TIME, _MOST_MERGED):
+            if block:
+                self.goes_back |= block[0].time_ns < reached
+                reached = block[-1].time_ns
+            yield block
         yield self._held
 
     def __iter__(self) -> Iterator[LogRecord]:

@@ -15,7 +15,7 @@ class Limits:
     expansion_floor_bytes: int = 1 << 30
     max_archive_depth: int = 3
     max_tasks: int = 5_000_000
-    """In one application. Each takes about 0.5 kB of memory."""
+    """In one application. Each takes about 0.3 kB of memory."""
 
 
 class LimitError(InputError):
