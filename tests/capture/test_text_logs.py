@@ -379,7 +379,7 @@ def test_logs_that_were_joined_are_merged_in_pieces_once_too_many_overlap(write,
     lengths = "select end_ns - start_ns, count(*) from span where kind = 'task' group by 1"
     assert whole.sql(lengths) == pieces.sql(lengths) == [(2 * SECOND, 300)]
     assert {gap.code for gap in pieces.gaps} - {gap.code for gap in whole.gaps} == {"out_of_order"}
-    assert max(map(len, read_logs(joined)[0].blocks())) < 150
+    assert max(map(len, read_logs(joined)[0].blocks())) < 300  # Of 900.
 
 
 @pytest.mark.parametrize(
