@@ -238,6 +238,7 @@ def test_python_spans_nest_fail_and_know_their_threads(tmp_path):
     assert gaps(trace)["unpaired_span"] == 1
 
 
+@pytest.mark.slow
 def test_a_decorated_generator_or_coroutine_is_timed_while_it_works_and_can_be_sent_to_a_worker(tmp_path):
     code = """
         import asyncio, pickle
