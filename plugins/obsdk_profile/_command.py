@@ -80,8 +80,11 @@ def command(
         return _write_each(profiling.profiles(trace, split, lines=lines, **selection), output, format, top)
     shown = (profiling.slowest_task if slowest else profiling.profile)(trace, lines=lines, **selection)
     if baseline:
-        same: dict[str, Any] = selection | {"kind": shown.kind}
-        shown = shown.against(profiling.profile(obsdk.load_for_command(baseline, **options), lines=lines, **same))
+        earlier, wanted = obsdk.load_for_command(baseline, **options), selection["application"]
+        # Another run has another id, so it is known by its name, unless it is alone.
+        name = next((app.name for app in trace.applications if app.id == wanted), wanted)
+        selection |= {"kind": shown.kind, "application": name if earlier.applications[1:] else None}
+        shown = shown.against(profiling.profile(earlier, lines=lines, **selection))
     _write(shown, output, format, top)
 
 

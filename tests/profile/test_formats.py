@@ -11,7 +11,7 @@ import pytest
 import obsdk
 import obsdk_profile
 import support
-from support import browser, jfr
+from support import browser, hadoop, jfr
 
 RECORDING = jfr.PROFILE_TESTS / "data" / "jdk17.jfr.gz"
 HOSTILE = 'say "it\'s" </script><img src=x onerror=alert(1)> &amp'
@@ -186,6 +186,15 @@ def test_the_differential_flame_graph_shows_growth_and_what_vanished(difference,
         assert "gone" not in widths(page)
         page.get_by_role("button", name="Show the baseline's widths").click()
         assert widths(page)["gone"] == 33
+
+
+@pytest.mark.slow
+def test_an_applications_id_is_not_looked_for_in_its_baseline(tmp_path):
+    (stacks := tmp_path / "a.folded").write_text("main;work 3\n")
+    new, old = (hadoop.recorded(name).history for name in ("healthy", "spill"))
+    chosen = ["--application", "job_1798200225069_0001"]
+    done = support.cli("profile", new, stacks, *chosen, "--baseline", old, "--baseline", stacks)
+    assert done.stdout.startswith("healthy against spill")
 
 
 def test_the_command_does_not_write_over_its_source(tmp_path):

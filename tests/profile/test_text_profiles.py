@@ -46,6 +46,13 @@ def test_folded_stacks_in_each_tools_spelling():
     assert "line 7" in trace.applications[0].gaps[0].message
 
 
+def test_a_baselines_count_is_no_part_of_a_frame():
+    trace = load("main;grew 1 5\nmain;gone 3 0\nmain;new 0 2\n")
+    assert obsdk_profile.profile(trace).stacks == {("main", "grew"): 5, ("main", "new"): 2}
+    assert gaps(trace) == {"profile_differential": 1}
+    assert ("main", "step 1") in obsdk_profile.profile(load("main;step 1 5\nmain;other 2\n")).stacks
+
+
 @pytest.mark.parametrize(
     "text", ["apples 3\npears 4\n", "12:00:01 INFO a;b took 5\n", "x = 1; y = 2\nz = 3; w = 4\n", "a;b;c\n1;2;3\n"]
 )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from obsdk_profile._frames import is_waiting
+from obsdk_profile._frames import NO_STACK, is_waiting
 from obsdk_profile.read.recording import Kind, Recording, Sample, Stack
 
 _FOLDED = re.compile(r"(.*\S)[ \t]+(\d{1,15})(?:\.0*)?")
@@ -22,15 +22,20 @@ _SUMMARY = re.compile(r"[- ]+|[\w ]+: .*|--- Execution profile ---")
 
 def read_folded(lines: Iterable[str]) -> Recording:
     recording = Recording("folded")
-    bad = []
+    counted, bad = [], []
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.startswith("#"):
             continue
-        found = _FOLDED.fullmatch(line.strip())
-        if found and (frames := [frame for frame in found[1].split(";") if frame]):
-            _add(recording, "cpu", frames, int(found[2]), None)
+        if (found := _FOLDED.fullmatch(line.strip())) and found[1].strip(";"):
+            counted.append((found[1], int(found[2])))
         else:
             bad.append(number)
+    # A difference of two profiles has the baseline's count before each line's own.
+    if len(counted) > 1 and all(_FOLDED.fullmatch(stack) for stack, _ in counted):
+        counted = [(stack.rsplit(maxsplit=1)[0], count) for stack, count in counted]
+        recording.gap("profile_differential", "each line has two counts, so the first, a baseline's, was left out")
+    for stack, count in counted:
+        _add(recording, "cpu", [frame for frame in stack.split(";") if frame] or [NO_STACK], count, None)
     recording.skip_lines(bad, "a stack and a whole count")
     return recording
 
