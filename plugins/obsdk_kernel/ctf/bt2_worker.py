@@ -169,10 +169,9 @@ class Decoder:
     def save(self, result: Path) -> None:
         for number, (_, rows) in enumerate(self.tables):
             result.with_suffix(f".{number}").write_bytes(rows)
-        contents = {"events": self.count, "texts": list(self.texts), "tables": [table for table, _ in self.tables]}
-        result.write_text(
-            json.dumps({**self.facts, **contents, "streams": self.streams, "problems": self.problems}, default=vars)
-        )
+        piece = {"events": self.count, "texts": list(self.texts), "tables": [table for table, _ in self.tables]}
+        streams = [vars(stream) for stream in self.streams]
+        result.write_text(json.dumps({**self.facts, **piece, "streams": streams, "problems": self.problems}))
 
 
 def last_element(field: Any, get: Getter) -> int:
