@@ -51,16 +51,27 @@ def hadoop_history(path: Path, maps: int) -> None:
 
 
 def capture(path: Path, tasks: int) -> None:
-    """The golden capture with one task's records repeated, a little later each time."""
+    """The golden capture with one task of five seconds run again and again, on other partitions."""
     lines = recorded("capture/golden.jsonl.gz").decode().splitlines()
-    its_id = re.compile(r'(?<=TID )3\b|(?<="Task ID":)3\b')
-    own, numbers = [line for line in lines if its_id.search(line)], count(10_000)
+    its_id = re.compile(r'(?:(?<=TID )|(?<="Task ID":)|(?<="Index":)|(?<="Partition ID":))3\b')
+    own, numbers = [line for line in lines if re.search(r'(TID |"Task ID":)3\b', line)], count(10_000)
+    last_ms = max(int(time) for line in own for time in re.findall(r'"Finish Time":(\d+)', line))
+
+    def later(line: str, ms: int) -> str:
+        return re.sub(r'(?<=Time":)\d{13}|(?<="Timestamp":)\d{13}', lambda time: str(int(time[0]) + ms), line)
 
     def copy(line: str, task: int) -> str:
         line = re.sub(r'(?<="n":)\d+', lambda _: str(next(numbers)), its_id.sub(str(task), line), count=1)
-        return re.sub(r'(?<="mono":)\d+', lambda time: str(int(time[0]) + task * 1000), line)
+        return re.sub(
+            r'(?<="mono":)\d+', lambda time: str(int(time[0]) + task * 5100 * 10**6), later(line, task * 5100)
+        )
 
-    path.write_text("\n".join(lines + [copy(line, task) for task in range(100, 100 + tasks) for line in own]) + "\n")
+    def is_after(line: str) -> bool:
+        return any(int(time) > last_ms for time in re.findall(r'(?:Time|Timestamp)":(\d{13})', line))
+
+    with path.open("w") as file:
+        file.writelines(f"{later(line, (100 + tasks) * 5100 * is_after(line))}\n" for line in lines)
+        file.writelines(f"{copy(line, task)}\n" for task in range(100, 100 + tasks) for line in own)
 
 
 def text_log(path: Path, tasks: int) -> None:

@@ -1,9 +1,11 @@
 """Task attempts as an executor logs them, on their own threads."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from struct import Struct
+
+from pyroaring import BitMap64
 
 import obsdk
 from obsdk_spark.read.events.schema import MS, EndReason, TaskEnd, TaskInfo, TaskStart
@@ -64,7 +66,7 @@ class Successes:
     def add(self, named: re.Match[str], start: obsdk.LogRecord | None, end: obsdk.LogRecord) -> None:
         self._rows += self._ROW.pack(*map(int, named.groups()), start.time_ns if start else 0, end.time_ns)
 
-    def as_events(self, executor: str, but: Container[int]) -> Iterator[TaskEnd]:
+    def as_events(self, executor: str, but: BitMap64) -> Iterator[TaskEnd]:
         for index, attempt, stage, stage_attempt, id, start_ns, end_ns in self._ROW.iter_unpack(self._rows):
             if id not in but:
                 info = TaskInfo(id, start_ns // MS, executor, index, attempt, finish_time=end_ns // MS)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from pyroaring import BitMap64
@@ -90,7 +90,8 @@ class _Part:
             return
         self.start_ns, self.end_ns = self.start_ns or record.time_ns, record.time_ns
 
-    def attempt_events(self, but: Container[int] = ()) -> Iterator[TaskStart | TaskEnd]:
+    def attempt_events(self, but: BitMap64) -> Iterator[TaskStart | TaskEnd]:
+        """For what its executor ran, but for those tasks."""
         yield from self._successes.as_events(self.executor, but)
         yield from (each.as_event(self.executor) for id, each in self.attempts.items() if id not in but)
 
@@ -106,7 +107,9 @@ class _Part:
             self.flush(None if "stopped" in self.seen else settled)
             self.run.flush()
             self.driver.forget()
-        elif not has_driver and (told := list(self.attempt_events())):  # A driver tells of the same, more exactly.
+        elif not has_driver and (
+            told := list(self.attempt_events(BitMap64()))
+        ):  # A driver tells of the same, more exactly.
             self.run.take([ApplicationStart(0, None, self.application or "executors"), *told])
             self.run.flush()
         self.attempts = Attempts({id: each for id, each in self.attempts.items() if not (has_driver or each.end)})
