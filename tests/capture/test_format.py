@@ -61,6 +61,15 @@ def test_the_golden_capture(golden):
     ) == [(len(THREADS), len(THREADS))]
 
 
+def test_packing_attempts_and_merging_rows_in_steps_change_nothing(tmp_path, golden, monkeypatch):
+    monkeypatch.setattr("obsdk_spark.read.logs.attempts._PACKED_AT_ONCE", 3)
+    monkeypatch.setattr("obsdk._model.store._FEW_ROWS", 0)
+    monkeypatch.setattr("obsdk._model.store._MERGED_AT_ONCE", 5)
+    [app], [expected] = load(tmp_path, LINES).applications, golden.applications
+    for rows in ("select * exclude attributes, attributes->>'obsdk.on_cpu_ns' from span", "from measure"):
+        assert app.sql(f"{rows} order by all") == expected.sql(f"{rows} order by all")
+
+
 def test_order_and_repeats_change_nothing(tmp_path, assert_golden):
     lines = random.Random(1).sample(LINES, len(LINES))
     assert_golden(load(tmp_path, lines[200:], lines[:250]))

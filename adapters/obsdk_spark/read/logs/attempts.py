@@ -1,10 +1,14 @@
 """Task attempts as an executor logs them, on their own threads."""
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from struct import Struct
+from itertools import chain
+from operator import attrgetter
+from typing import Any
 
+from msgspec import msgpack
 from pyroaring import BitMap64
 
 import obsdk
@@ -21,12 +25,17 @@ EXECUTOR_RULES = (
     obsdk.LogRule("warm_up", r"^[\w ]+ warm-up \(TID ", _EXECUTOR),
 )
 ATTEMPT_RULES = {"running", "Success", "ExceptionFailure", "TaskKilled"}
+_PACKED_AT_ONCE = 1000
+_COUNTERS = ("cpu_ns", "run_queue_ns", "classes", "jit_ms", "gc_ms", "class_ms")
+_FIGURES = attrgetter("time_ns", *_COUNTERS)
 
 
 @dataclass(slots=True)
 class Attempt:
     log: obsdk.ProcessLog
-    named: re.Match[str]
+    id: int
+    named: Sequence[str]
+    """The groups of `TASK_WITH_ID`."""
     start: obsdk.LogRecord | None = None
     end: obsdk.LogRecord | None = None
     reason: str | None = None
@@ -42,40 +51,53 @@ class Attempt:
         return task_end(event, end, reason) if reason else event
 
 
-class Attempts(dict[int, Attempt]):
-    """By task id."""
+class Attempts:
+    """Those that succeeded are kept as packed numbers, since logs can tell of millions."""
+
+    def __init__(self, running: Iterable[Attempt] = ()) -> None:
+        self.others = {attempt.id: attempt for attempt in running}
+        """Those that run or have failed, by task id."""
+        self.ids = BitMap64(self.others)
+        self._successes: list[tuple[Any, ...]] = []
+        self._packed: list[bytes] = []
+        self._places: dict[tuple[obsdk.ProcessLog, obsdk.LogThread | None], int] = {}
 
     def take(self, log: obsdk.ProcessLog, rule: str, match: re.Match[str], record: obsdk.LogRecord) -> Attempt:
-        if (attempt := self.get(id := int(match["id"]))) is None:
-            attempt = self[id] = Attempt(log, match)
+        self.ids.add(id := int(match["id"]))
+        attempt = self.others.pop(id, None) or Attempt(log, id, match.groups())
         if rule == "running":
             attempt.start = record
         else:
             attempt.end, attempt.reason = record, rule
+        if rule != "Success" or not attempt.start or attempt.start.thread is not record.thread:
+            self.others[id] = attempt
+            return attempt
+        place = self._places.setdefault((attempt.log, record.thread), len(self._places))
+        self._successes.append((place, id, attempt.named, _FIGURES(attempt.start), _FIGURES(record)))
+        if len(self._successes) >= _PACKED_AT_ONCE:
+            self._packed.append(zlib.compress(msgpack.encode(self._successes), 1))
+            self._successes = []
         return attempt
 
-
-class Successes:
-    """Attempts that succeeded on no known thread, as bare numbers: executors' text can tell of millions."""
-
-    _ROW = Struct("<4i3q")
-
-    def __init__(self) -> None:
-        self._rows = bytearray()
-
-    def add(self, named: re.Match[str], start: obsdk.LogRecord | None, end: obsdk.LogRecord) -> None:
-        self._rows += self._ROW.pack(*map(int, named.groups()), start.time_ns if start else 0, end.time_ns)
-
-    def as_events(self, executor: str, but: BitMap64) -> Iterator[TaskEnd]:
-        for index, attempt, stage, stage_attempt, id, start_ns, end_ns in self._ROW.iter_unpack(self._rows):
-            if id not in but:
-                info = TaskInfo(id, start_ns // MS, executor, index, attempt, finish_time=end_ns // MS)
-                yield TaskEnd(stage, info, EndReason("Success"), stage_attempt)
+    def all(self, but: BitMap64 | None = None) -> Iterator[Attempt]:
+        """Those that succeeded are made anew each time."""
+        places, wanted = list(self._places), self.ids - (but or BitMap64())
+        unpacked = (msgpack.decode(zlib.decompress(block)) for block in self._packed if wanted)
+        for place, id, named, *ends in chain(chain.from_iterable(unpacked), self._successes):
+            if id in wanted:
+                log, thread = places[place]
+                start, end = (_record(thread, *figures) for figures in ends)
+                yield Attempt(log, id, named, start, end, "Success")
+        yield from (attempt for id, attempt in self.others.items() if id in wanted)
 
 
-def task_start(named: re.Match[str], executor: str, time_ms: int) -> TaskStart:
-    info = TaskInfo(int(named["id"]), time_ms, executor, int(named["index"]), int(named["attempt"]))
-    return TaskStart(int(named["stage"]), info, int(named["stage_attempt"]))
+def _record(thread: obsdk.LogThread | None, time_ns: int, *counters: Any) -> obsdk.LogRecord:
+    return obsdk.LogRecord(time_ns, thread=thread, **dict(zip(_COUNTERS, counters, strict=True)))
+
+
+def task_start(named: Sequence[str], executor: str, time_ms: int) -> TaskStart:
+    index, attempt, stage, stage_attempt, id = map(int, named[:5])
+    return TaskStart(stage, TaskInfo(id, time_ms, executor, index, attempt), stage_attempt)
 
 
 def task_end(start: TaskStart, time_ms: int, reason: EndReason) -> TaskEnd:

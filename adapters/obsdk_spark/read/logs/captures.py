@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import msgspec
+from pyroaring import BitMap64
 
 import obsdk
 from obsdk_spark.read.events.reader import EventReader
@@ -170,7 +170,7 @@ class Captures(obsdk.LogReader):
                 process.running[record.thread] = attempt
         elif rule in ("code_generation", "python_start") and match["ms"] and record.thread in process.running:
             milliseconds = float(match["ms"]) + int(match.groupdict().get("init") or 0)
-            context.first_use[int(process.running[record.thread].named["id"]), rule] += round(milliseconds * MS)
+            context.first_use[process.running[record.thread].id, rule] += round(milliseconds * MS)
 
 
 def _note(record: obsdk.LogRecord) -> _Note:
@@ -181,10 +181,10 @@ def _note(record: obsdk.LogRecord) -> _Note:
 
 
 def _without_driver(name: str, context: _Context, loader: obsdk.Loader) -> obsdk.Application | None:
-    if not context.attempts:
+    if not context.attempts.ids:
         return None
     run = Run(loader, context.application or name)
-    run.take(attempt.as_event(context.executors[attempt.log]) for attempt in context.attempts.values())
+    run.take(attempt.as_event(context.executors[attempt.log]) for attempt in context.attempts.all())
     app, remedy = run.finish(), "give the driver's capture or the event log too"
     app.add_gap("driver_not_captured", "the capture has tasks, and none of the driver's events", remedy)
     return app
@@ -206,22 +206,24 @@ def _tie(app: obsdk.Application, context: _Context) -> None:
         int(key): rest for key, *rest in app.sql("select key, start_ns, end_ns, status from span where kind = 'task'")
     }
     workers = list(dict.fromkeys(work.log for works in context.python.values() for work in works))
+    shifts: dict[obsdk.ProcessLog, int] = {}
     if context.driver:
         shifts = obsdk.align_clocks(
             [*context.executors, *workers], context.driver, _order(context.driver, context, tasks)
         )
-        held: list[Attempt | _Work] = [*context.attempts.values(), *chain(*context.python.values())]
-        for each in held if shifts else ():
-            for record in filter(None, (each.start, each.end)):
-                record.time_ns += shifts.get(each.log, 0)
         context.driver.attach(app, "executor:driver", role="driver")
     for log, executor in context.executors.items():
         log.attach(app, f"executor:{executor}")
     for log in workers:
         log.attach(app, name=f"Python worker {log.pid}", role="python_worker")
-    bound = {id: each for id, each in context.attempts.items() if id in tasks and each.start and each.start.thread}
-    # The JVM's thread alone would pass a worker's time off as blocked.
-    if unsplit := [f"task:{id}" for id, each in bound.items() if not _bind(app, id, each, context.python.get(id, []))]:
+    bound, unsplit = BitMap64(), []
+    for attempt in context.attempts.all():
+        if attempt.id in tasks and attempt.start and attempt.start.thread:
+            python = context.python.get(attempt.id, [])
+            _shift([attempt, *python], shifts)
+            bound.add(attempt.id)
+            unsplit += [] if _bind(app, attempt, python) else [f"task:{attempt.id}"]
+    if unsplit:  # The JVM's thread alone would pass a worker's time off as blocked.
         app.sql(_NO_SPLIT, unsplit)
     for (id, name), spent in context.first_use.items():
         app.add("measure", subject_id=f"task:{id}", name=name, value=spent, unit="ns")
@@ -232,18 +234,24 @@ def _order(
     driver: obsdk.ProcessLog, context: _Context, tasks: dict[int, list[Any]]
 ) -> Iterator[tuple[_Moment, _Moment]]:
     """A task runs after the driver launches it, and succeeds before the driver hears so. The driver's times are cut."""
-    for id, attempt in context.attempts.items():
-        launched, finished, status = tasks.get(id, (None, None, None))
+    for attempt in context.attempts.all():
+        launched, finished, status = tasks.get(attempt.id, (None, None, None))
         if launched and attempt.start:
             yield (driver, launched - MS), (attempt.log, attempt.start.time_ns)
         if finished and attempt.end and status == "succeeded":
             yield (attempt.log, attempt.end.time_ns), (driver, finished + 2 * MS)
 
 
-def _bind(app: obsdk.Application, id: int, attempt: Attempt, python: list[_Work]) -> bool:
+def _shift(held: Sequence[Attempt | _Work], shifts: Mapping[obsdk.ProcessLog, int]) -> None:
+    for each in held:
+        for record in filter(None, (each.start, each.end)):
+            record.time_ns += shifts.get(each.log, 0)
+
+
+def _bind(app: obsdk.Application, attempt: Attempt, python: list[_Work]) -> bool:
     """Gives whether the task's time could be split for its Python workers too."""
     assert attempt.start
-    span_id = f"task:{id}"
+    span_id = f"task:{attempt.id}"
     split = attempt.log.bind(app, span_id, attempt.start, attempt.end)
     parts = [_bind_worker(app, span_id, number, work) for number, work in enumerate(python)]
     if parts and all("blocked" in measures for measures in (split, *parts)):

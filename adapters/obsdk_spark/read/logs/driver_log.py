@@ -217,7 +217,7 @@ class DriverLog:
     def _task(self, match: re.Match[str]) -> TaskStart:
         """A task that has ended is not running again, whatever more is said of it."""
         if not (task := self._running.get(id := int(match["id"]))):
-            task = task_start(match, match["executor"] or match["host"], 0)
+            task = task_start(match.groups(), match["executor"] or match["host"], 0)
             task.task_info.host = match["host"]
             if id not in self.tasks:
                 self.tasks.add(id)

@@ -3,17 +3,16 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
-from pyroaring import BitMap64
 
 import obsdk
 from obsdk_spark.read.events.failures import condensed
 from obsdk_spark.read.events.run import Run
-from obsdk_spark.read.events.schema import MS, ApplicationStart, TaskEnd, TaskStart
+from obsdk_spark.read.events.schema import MS, ApplicationStart
 from obsdk_spark.read.events.watched import WatchedRun
-from obsdk_spark.read.logs.attempts import ATTEMPT_RULES, EXECUTOR_RULES, Attempts, Successes
+from obsdk_spark.read.logs.attempts import ATTEMPT_RULES, EXECUTOR_RULES, Attempts
 from obsdk_spark.read.logs.driver_log import DRIVER_RULES, DriverLog, Line
 from obsdk_spark.read.logs.uncaught import Uncaught, fail
 
@@ -44,11 +43,10 @@ class _Part:
         self.driver, self.uncaught, self.attempts = DriverLog(), Uncaught(), Attempts()
         self.seen: set[str] = set()
         self.members = [self]
-        self.ran = BitMap64()
+        self.ran = self.attempts.ids
         """The tasks that it and its members ran."""
         self.start_ns = self.end_ns = self.last_ns = self.records = 0
         self._lines: list[Line] = []
-        self._successes = Successes()
         self._executor = log.id
         in_containers = [f"application_{id}" for id in _CONTAINER.findall(log.source)]
         self._ids = Counter(_APPLICATION_ID.findall(log.source)[-1:] + in_containers[-1:])
@@ -72,12 +70,7 @@ class _Part:
             name, match = found
             self.seen.add(name)
             if name in ATTEMPT_RULES:
-                self.ran.add(task := int(match["id"]))
-                if name == "Success" and not record.thread:
-                    begun = self.attempts.pop(task, None)
-                    self._successes.add(match, begun.start if begun else None, record)
-                else:
-                    self.attempts.take(self.log, name, match, record)
+                self.attempts.take(self.log, name, match, record)
             elif name == "executor_id":
                 self._executor = match[1]
             else:
@@ -89,11 +82,6 @@ class _Part:
         else:
             return
         self.start_ns, self.end_ns = self.start_ns or record.time_ns, record.time_ns
-
-    def attempt_events(self, but: BitMap64) -> Iterator[TaskStart | TaskEnd]:
-        """For what its executor ran, but for those tasks."""
-        yield from self._successes.as_events(self.executor, but)
-        yield from (each.as_event(self.executor) for id, each in self.attempts.items() if id not in but)
 
     def _is_announcing_a_job(self) -> bool:
         return any(name == "job" for name, _, _ in self._lines[-_LINES_OF_A_JOB:])
@@ -107,14 +95,11 @@ class _Part:
             self.flush(None if "stopped" in self.seen else settled)
             self.run.flush()
             self.driver.forget()
-        elif not has_driver and (
-            told := list(self.attempt_events(BitMap64()))
-        ):  # A driver tells of the same, more exactly.
+        elif self.attempts.ids and not has_driver:  # A driver's log tells of the same tasks, and more exactly.
+            told = [each.as_event(self._executor) for each in self.attempts.all()]
             self.run.take([ApplicationStart(0, None, self.application or "executors"), *told])
             self.run.flush()
-        self.attempts = Attempts({id: each for id, each in self.attempts.items() if not (has_driver or each.end)})
-        self._successes = Successes()
-        self.ran.clear()
+        self.attempts = Attempts(each for each in self.attempts.others.values() if not (has_driver or each.end))
 
     def flush(self, count: int | None = None) -> None:
         """Turn the held lines, or the first so many, into rows."""
@@ -173,7 +158,7 @@ class Texts(obsdk.LogReader):
         for part in (part for part in parts if not part.is_driver):
             if head := _head_of(part, heads):
                 head.members.append(part)
-                head.ran |= part.ran
+                head.ran = head.ran | part.ran
             elif part.ran:
                 heads.append(part)
         for head in heads:
@@ -195,7 +180,7 @@ def _read(head: _Part, better: Iterable[bytes]) -> None:
     head.flush()
     driver = head.driver
     for part in head.members:
-        head.run.take(part.attempt_events(but=driver.tasks))
+        head.run.take(each.as_event(part.executor) for each in part.attempts.all(but=driver.tasks))
     app = head.run.finish()
     app.start_ns = head.start_ns // MS * MS if driver.name is not None else None
     if head.is_driver:
@@ -208,9 +193,9 @@ def _read(head: _Part, better: Iterable[bytes]) -> None:
         part.log.secondary = secondary
         process = part.log.attach(app, f"executor:{part.executor}", role="driver" if part.is_driver else "executor")
         part.uncaught.add_last_words(app, process)
-        for task, attempt in part.attempts.items():
+        for attempt in part.attempts.all() if part.log.records.threads else ():
             if attempt.start and attempt.start.thread:
-                part.log.bind(app, f"task:{task}", attempt.start, attempt.end)
+                part.log.bind(app, f"task:{attempt.id}", attempt.start, attempt.end)
     if not secondary:
         _report(app, head)
 
