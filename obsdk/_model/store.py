@@ -21,6 +21,7 @@ Rows = Iterable[Sequence[object]]
 
 _BATCH_ROWS = 10_000
 _FEW_ROWS = 2000
+_MERGED_AT_ONCE, _MOST_MERGES = 10_000, 20  # A merge holds two kilobytes a row, and each one scans the table.
 _UNCOMPRESSED_ROWS = 400_000
 """Compressed, a large run's rows take a tenth of the memory, for about 2 microseconds each."""
 _WRITES = {"insert", "update", "delete", "merge", "truncate", "alter", "drop"}
@@ -258,11 +259,15 @@ class Store:
 
     def _merge(self, table: Table) -> None:
         self._unmerged.remove(table.name)
+        if not table.key:
+            return
         name, key = quote(table.name), f"hash({', '.join(map(quote, table.key))})"
-        counted = f"select {key} from {name} group by all having count(*) > 1"
-        if table.key and (hashes := [hash for (hash,) in self._cursor.execute(counted).fetchall()]):
-            merged = ", ".join(quote(c.name) if c.name in table.key else _merged(c) for c in table.columns)
-            listed = f"""select unnest(from_json('{hashes}', '["UBIGINT"]'))"""
+        counted = f"select {key} as hash from {name} group by all having count(*) > 1 order by min(rowid)"
+        hashes = [hash for (hash,) in self._cursor.execute(counted).fetchall()]
+        merged = ", ".join(quote(c.name) if c.name in table.key else _merged(c) for c in table.columns)
+        step = max(_MERGED_AT_ONCE, len(hashes) // _MOST_MERGES + 1)
+        for first in range(0, len(hashes), step):
+            listed = f"""select unnest(from_json('{hashes[first : first + step]}', '["UBIGINT"]'))"""
             # By rowid, DuckDB reads the other columns of those rows alone.
             repeated = f"from {name} where rowid in (select rowid from {name} where {key} in ({listed}))"
             self._cursor.execute(

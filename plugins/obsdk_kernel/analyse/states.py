@@ -1,5 +1,7 @@
 """Each span's thread states, from the best level that has them."""
 
+from collections import defaultdict
+
 import obsdk
 from obsdk_kernel._tables import LEVELS, TABLES
 from obsdk_kernel.analyse.views import STINT
@@ -14,9 +16,9 @@ _UNEXPLAINED_WAITS = """
     select span_id, 'unknown', null, run_queue_ns + gc_queue_ns - coalesce(explained, 0) as rest
     from task_state left join (select span_id, sum(ns) as explained from cpu_wait group by 1) using (span_id)
     where rest > 0"""
+_SPLIT = ("on_cpu_ns", "run_queue_ns", "blocked_ns", "unknown_ns", "kernel.level", "kernel.thread_inferred")
 _SPLITS = """
-    select span_id, on_cpu_ns, run_queue_ns, blocked_ns, unknown_ns, level as "kernel.level",
-           coalesce(inferred, false) as "kernel.thread_inferred"
+    select span_id, on_cpu_ns, run_queue_ns, blocked_ns, unknown_ns, level, coalesce(inferred, false)
     from task_state join thread on id = thread_id"""
 _TOTALS = """
     select span_id, 'cpu_lost_to.' || lost_to || '_ns', sum(ns) from cpu_wait group by all union all
@@ -47,11 +49,12 @@ def analyse(app: obsdk.Application) -> None:
 
 
 def _annotate_spans(app: obsdk.Application) -> None:
-    facts = {row.pop("span_id"): {f"obsdk.{name}": value for name, value in row.items()} for row in app.query(_SPLITS)}
+    totals: dict[str, dict[str, int]] = defaultdict(dict)
     for span_id, name, value in app.sql(_TOTALS):
-        if span_id in facts:
-            facts[span_id][f"obsdk.kernel.{name}"] = value
-    app.extend("span", ("id", "attributes"), facts.items())
+        totals[span_id][f"obsdk.kernel.{name}"] = value
+    names = [f"obsdk.{name}" for name in _SPLIT]
+    rows = ((id, dict(zip(names, split, strict=True)) | totals.pop(id, {})) for id, *split in app.sql(_SPLITS))
+    app.extend("span", ("id", "attributes"), rows)
 
 
 def _name_levels(app: obsdk.Application) -> None:
