@@ -34,7 +34,11 @@ class Execution:
     """Whether the JobManager named its failure as the reason for a restart."""
     has_last_totals: bool = False
     is_announced: bool = False
-    """Whether `watch` has been given its first totals."""
+    """Whether `watch` has been given totals. Its attempt's `series` then starts with the last of those."""
+
+    @property
+    def has_new_totals(self) -> bool:
+        return len(self.attempt.series) > (1 if self.is_announced else 0)
 
     @property
     def master_end_ns(self) -> int | None:

@@ -53,9 +53,7 @@ class Logs(obsdk.LogReader):
             app.ended, app.end_ns = True, ends[app.id]
 
     def _pass_on_rates(self, news: News) -> None:
-        measured = [
-            (each, each.job) for each in news.executions if each.job and len(each.attempt.series) > each.is_announced
-        ]
+        measured = [(each, each.job) for each in news.executions if each.job and each.has_new_totals]
         for execution, job in measured:
             execution.settle(job)
             app, attempt, series = self._app(job), execution.attempt, execution.attempt.series
