@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     import click
 
     from obsdk_diagnose._diff import Comparison
+    from obsdk_diagnose._held import Held
     from obsdk_diagnose._what_if import Prediction
     from obsdk_diagnose.streams._results import Plan, StreamPrediction
 
-__all__ = ["diff", "diff_html", "operator_loads", "scale", "what_if"]
+__all__ = ["cores_held", "diff", "diff_html", "operator_loads", "scale", "what_if"]
 
 
 def what_if(
@@ -80,6 +81,13 @@ def operator_loads(tables: Mapping[str, Iterable[Mapping[str, Any]]]) -> list[ob
     from obsdk_diagnose.streams._tables import operators
 
     return operators(lambda table, *columns: [tuple(map(row.get, columns)) for row in tables.get(table, ())])
+
+
+def cores_held(app: obsdk.Application) -> Held:
+    """A run's `peak` of cores and its `core_hours`."""
+    from obsdk_diagnose._held import Held
+
+    return Held(app)
 
 
 def diff(old: obsdk.Trace | obsdk.Application, new: obsdk.Trace | obsdk.Application) -> Comparison:

@@ -81,9 +81,10 @@ def predict(
     changes = [edit for finding in cured.values() for edit in finding.edits]
     changes = [edit for edit in changes if not (cores and isinstance(edit, edits.Resize))]
     changes += [*_sped_up(workload, faster), *([edits.Resize(cores)] if cores else [])]
-    had = workload.peak_cores if workload.sized else None
+    held = workload.held
+    had = held.peak if workload.sized else None
     cores = next((edit.cores for edit in reversed(changes) if isinstance(edit, edits.Resize)), had)
-    seconds, scale = max(app.seconds - simulator.saving_s(changes), 0), cores / had if cores and had else None
+    seconds = max(app.seconds - simulator.saving_s(changes), 0)
     least_s, most_s = simulator.range_s(changes)
     caveats = ["Apart from these changes, tasks are assumed to do the same work."]
     if app.scheduled:
@@ -103,10 +104,10 @@ def predict(
         faster={str(stage): factor for stage, factor in faster.items()},
         fixes={rank: finding.kind for rank, finding in cured.items()},
         predicted_s=round(seconds, 3),
-        predicted_core_hours=workload.core_hours * scale * seconds / app.seconds if scale and seconds else None,
+        predicted_core_hours=held.core_s(cores, seconds) / 3600 if cores and had and seconds else None,
         actual_cores=had,
         actual_s=app.seconds,
-        actual_core_hours=workload.core_hours if had else None,
+        actual_core_hours=held.core_hours if had else None,
         replay_error=simulator.error,
         caveats=caveats,
     )
@@ -114,7 +115,7 @@ def predict(
 
 def panels(app: obsdk.Application) -> Iterator[obsdk.Panel]:
     simulator = app.simulator
-    if isinstance(simulator, BatchSimulator) and simulator.workload.sized and (had := simulator.workload.peak_cores):
+    if isinstance(simulator, BatchSimulator) and simulator.workload.sized and (had := simulator.workload.held.peak):
         counts = sorted({max(round(had * factor), 1) for factor in _CURVE_FACTORS})
         curve = [(cores, max(app.seconds - simulator.saving_s([edits.Resize(cores)]), 0)) for cores in counts]
         yield (

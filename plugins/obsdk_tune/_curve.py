@@ -8,6 +8,7 @@ import numpy as np
 
 import obsdk
 from obsdk import edits
+from obsdk_diagnose import cores_held
 from obsdk_spark import Context
 from obsdk_tune._summary import Point
 
@@ -16,26 +17,9 @@ _JVM_THREADS = 1.25
 """The CPU that a JVM takes, with its compiler and collector, for each second of its tasks'."""
 
 
-class Held:
-    """The cores that a run held over time."""
-
-    def __init__(self, app: obsdk.Application) -> None:
-        first, last = app.start_ns or 0, app.end_ns or 0
-        spells = [(max(p.start_ns or first, first), min(p.end_ns or last, last), p) for p in app.timeline.processes]
-        lives = [(start, end, process.cores) for start, end, process in spells if process.cores and end > start]
-        changes = sorted([(start, cores) for start, _, cores in lives] + [(end, -cores) for _, end, cores in lives])
-        self._levels = np.cumsum([change for _, change in changes])[:-1]
-        self._lengths_s = np.diff([time for time, _ in changes]) / 1e9
-        self.peak = int(self._levels.max(initial=0))
-        self.executor_s = sum(end - start for start, end, _ in lives) / 1e9
-
-    def core_s(self, cores: int) -> float:
-        """A lower ceiling saves only while the run was above it, as under dynamic allocation."""
-        return float(np.minimum(self._levels, cores) @ self._lengths_s) * max(cores / self.peak, 1)
-
-
-def curve(app: obsdk.Application, held: Held, moves: Sequence[edits.Edit]) -> list[Point]:
+def curve(app: obsdk.Application, moves: Sequence[edits.Edit]) -> list[Point]:
     assert app.simulator
+    held = cores_held(app)
     cpus, queued = _oversubscription(app, held.peak)
     sizes = {max(round(held.peak * scale), 1) for scale in _SCALES}
     points: list[Point] = []
@@ -49,7 +33,7 @@ def curve(app: obsdk.Application, held: Held, moves: Sequence[edits.Edit]) -> li
         moved_s = app.seconds - app.simulator.saving_s([*moves, *resized]) if moves else seconds
         if cores < held.peak:  # Where fewer cores seem faster, that is the model's doubt and no gain.
             seconds, moved_s = max(seconds, points[-1].seconds), max(moved_s, points[-1].moved_s)
-        points.append(Point(cores=cores, seconds=seconds, moved_s=moved_s, core_s=held.core_s(cores)))
+        points.append(Point(cores=cores, seconds=seconds, moved_s=moved_s, core_s=held.core_s(cores, app.seconds)))
     return points[::-1]
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 import obsdk
 from obsdk import kinds
+from obsdk_diagnose import cores_held
 from obsdk_spark import Context, Settings, overhead
 from obsdk_tune import _knobs as knobs
-from obsdk_tune._curve import Held, curve
+from obsdk_tune._curve import curve
 from obsdk_tune._moves import described, find_moves, usable
 from obsdk_tune._summary import Cluster, CodeFix, Memory, Summary, Trouble
 
@@ -39,11 +40,11 @@ def summarise(app: obsdk.Application) -> Summary | None:
     if app.framework != "spark":
         return None
     app.analyze()
-    context, plan, held = Context(app, None), obsdk.Plan.of(app), Held(app)
+    context, plan, cores = Context(app, None), obsdk.Plan.of(app), cores_held(app).peak
     settings, status = context.settings, _status(app, context.settings)
-    cluster = _cluster(app, settings, held)
+    cluster = _cluster(app, settings)
     whole = status == "succeeded" and cluster and app.simulator and not {g.code for g in app.gaps} & _SPOILING_GAPS
-    moves = find_moves(app, held.peak) if whole else []
+    moves = find_moves(app, cores) if whole else []
     submitted = context.run.attributes(app.ROOT)
     return Summary(
         id=app.id,
@@ -62,10 +63,10 @@ def summarise(app: obsdk.Application) -> Summary | None:
         settings=dict(_kept(settings)),
         overridden=dict(_overridden(app, context)),
         flags=dict(pair.split("=") for pair in submitted.get("spark.submit.flags", "").split()),
-        order_bound=sorted(set(_order_bound(app, plan, held.peak))),
+        order_bound=sorted(set(_order_bound(app, plan, cores))),
         cluster=cluster,
         memory=_memory(app, context, plan) if whole else None,
-        curve=curve(app, held, [edit for _, edits in moves for edit in edits]) if whole else [],
+        curve=curve(app, [edit for _, edits in moves for edit in edits]) if whole else [],
         moves=[move for move, _ in moves],
         troubles=list(_troubles(app)),
         code_fixes=list(_code_fixes(app)),
@@ -104,10 +105,11 @@ def _needs_its_size(app: obsdk.Application, context: Context) -> bool:
     )
 
 
-def _cluster(app: obsdk.Application, settings: Settings, held: Held) -> Cluster | None:
+def _cluster(app: obsdk.Application, settings: Settings) -> Cluster | None:
+    held = cores_held(app)
     if not (held.peak and settings.values):
         return None
-    executor_cores = max(process.cores or 0 for process in app.timeline.processes)
+    executor_cores = max(process.cores or process.slots or 0 for process in app.timeline.processes)
     heap = settings.size(settings.heap, "1g", "m")
     outside = settings.size("spark.memory.offHeap.size", "0") if settings.is_on("spark.memory.offHeap.enabled") else 0
     steady = {}
@@ -121,7 +123,7 @@ def _cluster(app: obsdk.Application, settings: Settings, held: Held) -> Cluster 
         executor_cores=executor_cores,
         heap=heap,
         outside_heap=outside,
-        core_hours=held.core_s(held.peak) / 3600,
+        core_hours=held.core_hours,
         gib_hours=held.executor_s / 3600 * (heap + outside) / knobs.GIB,
         busy_core_s=app.timeline.tasks.wall_ns.sum() / 1e9,
         disk_bytes=app.timeline.tasks.sum_of("shuffle_write_bytes", "spill_disk_bytes").sum(),

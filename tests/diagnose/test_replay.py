@@ -106,6 +106,17 @@ def test_an_executor_that_ran_nothing_was_held_all_the_same():
     assert [obsdk_diagnose.what_if(app, cores=cores).predicted_s for cores in (1, 2, 8, 16)] == [12, 6, 6, 3]
 
 
+def test_fewer_cores_save_core_hours_only_while_the_run_held_more():
+    (app,) = batch.load([Stage([50, 50])], slots=2, scale=2000).applications
+    app.add("process", id="brief", role="executor", slots=6, start_ns=app.end_ns - 10_000 * MS)
+    (finding,) = app.findings
+    assert (finding.details["cores"], finding.details["suggested_cores"]) == (8, 2)
+    assert finding.details["saving_core_hours"] * 3600 == pytest.approx(6 * 10)
+    predictions = [obsdk_diagnose.what_if(app, cores=cores) for cores in (1, 2, 4)]
+    assert [one.predicted_core_hours * 3600 for one in predictions] == pytest.approx([200, 2 * 100, 2 * 100 + 2 * 10])
+    assert obsdk_diagnose.what_if(app, faster={"0": 2}).predicted_core_hours * 3600 == pytest.approx(260 / 2)
+
+
 @pytest.mark.parametrize(
     "change", [{"cores": 0}, {"cores": 10**9}, *({"faster": {"0": factor}} for factor in (0, 1e-12, inf, nan))]
 )

@@ -115,7 +115,7 @@ def _fixed_part(t: Totals, like: Totals) -> int | None:
 def oversized(simulator: BatchSimulator) -> Iterator[kinds.TooManyCores]:
     """A cluster so idle that a fraction of it would finish about as soon. That saves core-hours, not time."""
     workload = simulator.workload
-    cores = workload.peak_cores
+    held, cores = workload.held, workload.held.peak
     if not workload.sized or cores < 4 or workload.app.seconds < 60:
         return
     fewer, longer_s = cores, 0.0
@@ -124,13 +124,14 @@ def oversized(simulator: BatchSimulator) -> Iterator[kinds.TooManyCores]:
         if added_s > 0.05 * workload.app.seconds:
             break
         fewer, longer_s = fewer // 2, max(added_s, 0)
-    if fewer < cores:
+    saving_core_hours = held.core_hours - held.core_s(fewer, workload.app.seconds + longer_s) / 3600
+    if fewer < cores and saving_core_hours > 0:
         yield kinds.TooManyCores(
             cores=cores,
             suggested_cores=fewer,
             longer_s=longer_s,
-            core_hours=workload.core_hours,
-            saving_core_hours=workload.core_hours * (1 - fewer / cores * (1 + longer_s / workload.app.seconds)),
+            core_hours=held.core_hours,
+            saving_core_hours=saving_core_hours,
             edits=(edits.Resize(fewer),),
             figure="resources",
         )

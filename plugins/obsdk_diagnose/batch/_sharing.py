@@ -45,7 +45,7 @@ class Sharing:
         cpu = np.nan_to_num(tasks["cpu_ns"][own])
         self._on_cpu = np.minimum(cpu / np.maximum(self._durations, 1), 1)
         runnable = (tasks["run_ns"] - tasks.sum_of("gc_ns", "shuffle_wait_ns"))[own]
-        self.stretch = _stretch(cpu, runnable, self._company, workload.peak_cores)
+        self.stretch = _stretch(cpu, runnable, self._company, workload.held.peak)
         """What full company adds to each second of CPU work."""
 
     def delay(self, schedule: Schedule, change: Change) -> Delay:

@@ -10,6 +10,7 @@ from itertools import accumulate, compress
 import numpy as np
 
 import obsdk
+from obsdk_diagnose._held import Held
 
 NEVER = 1 << 62
 _HANDOFF_NS = 100_000_000
@@ -89,23 +90,13 @@ class Workload:
         self.pools = self._load_pools()
         self.sized = not (self.tasks.slots.ran & (self.tasks.slots.pool < 0)).any()
         """Whether the run recorded how many slots it had."""
-        self.peak_cores = _peak(self._held())
-        """The most that it held at once, used or not."""
-        self._usable_cores = max(_peak((pool.since, pool.until, pool.cores) for pool in self.pools), 1)
+        self.held = Held(app)
+        changes = sorted([(p.since, p.cores) for p in self.pools] + [(p.until, -p.cores) for p in self.pools])
+        self._usable_cores = max([1, *accumulate(change for _, change in changes)])
 
     def scale(self, cores: int | None) -> float:
         """The factor on its slots, for a cluster of so many cores. Executors of no use are the first to go."""
-        return max(min(cores / self._usable_cores, 1), cores / max(self.peak_cores, self._usable_cores)) if cores else 1
-
-    @property
-    def core_hours(self) -> float:
-        return sum(cores * (until - since) for since, until, cores in self._held()) / 3600e9
-
-    def _held(self) -> Iterator[tuple[int, int, int]]:
-        for process in self.tasks.processes:
-            since, until = self._within(process.start_ns or self.start), self._within(process.end_ns)
-            if process.slots and since < until:
-                yield since, until, process.cores or process.slots
+        return max(min(cores / self._usable_cores, 1), cores / max(self.held.peak, self._usable_cores)) if cores else 1
 
     @cached_property
     def taskless(self) -> list[tuple[int, int, str]]:
@@ -213,11 +204,6 @@ class Workload:
                 stage.lead = lead if busy_until <= stage.start or lead < _HANDOFF_NS else 0
             busy_until = max(busy_until, stage.end)
         return pools
-
-
-def _peak(spells: Iterable[tuple[int, int, int]]) -> int:
-    changes = sorted(change for since, until, cores in spells for change in ((since, cores), (until, -cores)))
-    return max(accumulate(change for _, change in changes), default=0)
 
 
 def _note_repeats(stage: Stage, partitions: list[int | None], killed: list[bool], copies: list[bool]) -> None:
