@@ -124,6 +124,11 @@ def test_a_stage_that_runs_alone_is_launched_as_any_other(seed, monkeypatch):
     assert launches(0) == launches(NEVER)
 
 
+def test_executors_that_all_leave_during_a_stage_of_many_waves_are_not_used_after():
+    run = workload([ran("s", 0, [10] * 8, [0, 0, *range(10, 70, 10)])], [(2, 0, 5, False)])
+    assert end_of(run) == 70
+
+
 def test_a_retry_follows_its_attempt_and_a_killed_copy_is_not_waited_for():
     retried = workload([ran("s", 0, [10, 7], [0, 10], repeats={1: (0, None)})], [(2,)])
     assert (end_of(retried), end_of(retried, edits.Drop(["s0"]))) == (17, 7)
@@ -140,6 +145,8 @@ def test_the_drivers_own_time_stays_unless_it_is_shortened():
     assert [end_of(run, edits.ShortenGap(None, ns)) for ns in (10, 99)] == [40, 20]
     assert end_of(run, edits.Drop(["s"])) == 5 + 30
     assert BatchSimulator(run).error == pytest.approx(3 / 47)
+    run.start = 2
+    assert BatchSimulator(run).error == pytest.approx(5 / 45)
 
 
 def test_stages_that_compete_keep_their_order():

@@ -2,11 +2,15 @@
 
 import io
 
+import numpy as np
 import pytest
 
 import obsdk
 from obsdk import edits
+from obsdk_diagnose.batch._sharing import _stretch
+from obsdk_diagnose.batch._simulator import BatchSimulator
 from support.batch import EPOCH, MS
+from support.logs import DEMO
 
 STEP_MS = 10
 SKEWED, EVEN = [2000] * 7 + [66_000], [10_000] * 8
@@ -99,3 +103,50 @@ def test_more_cores_divide_only_an_even_stage_that_the_engine_would_cut_finer(wo
     model = simulator(work_ms, 2, 0, on_cpu=0)
     model.most_tasks = lambda _: most
     assert model.saving_s([edits.Resize(4)]) == seconds(work_ms, 2, 0) - seconds(then, 4, 0)
+
+
+@pytest.mark.parametrize("slots", [3, 4, 5])
+def test_company_is_the_share_of_the_other_slots_that_are_busy(slots):
+    work = [6000] * 6
+    saved = seconds(work, 6, 0.6) - seconds(work, slots, 0.6)
+    assert simulator(work, 6, 0.6).saving_s([edits.Resize(slots)]) == pytest.approx(saved, abs=0.05)
+
+
+def test_tasks_have_company_on_each_of_several_machines():
+    low, high = simulator(SKEWED, 4, 0, on_cpu=0.6, machines=2).range_s([edits.Repartition("s", 8)])
+    assert low < high
+
+
+def stretch_of(*tasks, cores=2):
+    cpu, runnable, company = np.array(tasks).T
+    return _stretch(cpu * 1e9, runnable * 1e9, company, cores)
+
+
+def test_a_stretch_is_what_company_adds_to_the_loss_of_lone_tasks():
+    # In seconds: CPU time, the time that it took, and the company. The last task mostly waited for something else.
+    lone, paired, crowded, waiting = (9, 9.9, 0), (30, 33, 0.5), (10, 23, 0.8), (90, 300, 1)
+    assert stretch_of(lone, paired, crowded, waiting) == pytest.approx((1.3 - 0.1) / 0.8)
+    assert stretch_of((9, 8, 0), (10, 14, 1)) == pytest.approx(0.4)
+
+
+def test_where_little_work_had_company_a_guess_makes_up_the_rest():
+    guess = stretch_of((9, 9, 0))
+    assert 0 < guess < 0.25
+    assert stretch_of((9, 9, 0), (2.5, 5, 1)) == pytest.approx(1 / 4 + guess * 3 / 4)
+    assert stretch_of((10, 11, 0), cores=1) == pytest.approx(guess - 0.1)
+
+
+def test_a_stage_keeps_its_tasks_unless_it_gets_more_cores():
+    model = simulator([5000, 6000], 2, 0, on_cpu=0)
+    model.most_tasks = lambda _: 9
+    assert model.saving_s([edits.Resize(2)]) == 0
+
+
+def test_stages_that_a_change_leaves_alone_add_nothing_to_its_range(monkeypatch):
+    def range_s(waves):
+        monkeypatch.setattr("obsdk_diagnose.batch._simulator._MANY_WAVES", waves)
+        return BatchSimulator(app.simulator.workload).range_s(app.findings[0].edits)
+
+    (app,) = obsdk.load(DEMO).applications
+    app.analyze()
+    assert range_s(0) == pytest.approx(range_s(10**9))
