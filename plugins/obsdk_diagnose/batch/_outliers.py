@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -188,7 +189,7 @@ def _slow_place(peers: _Peers, slowness: obsdk.Array, places: dict[int, str | No
     """Of these places of processes, one whose warm tasks were slow as a rule; and whether each task ran there."""
     slowness = slowness[~peers.cold]
     warm = _groups([places[process] for process in peers.process[~peers.cold].tolist()])
-    medians = {place: _lower_median(slowness[own]) for place, own in warm.items()}
+    medians = {place: median_low(slowness[own].tolist()) for place, own in warm.items()}
     slow = [place for place, own in warm.items() if place and len(own) >= 2 and medians[place] >= 1.5]
     if not slow or len(slow) * 2 > len(warm):
         return None
@@ -214,12 +215,9 @@ def _groups(keys: list[Any]) -> dict[Any, obsdk.Array]:
     return {key: np.array(positions) for key, positions in groups.items()}
 
 
-def _lower_median(values: obsdk.Array) -> float:
-    return float(np.sort(values)[(len(values) - 1) // 2])
-
-
 def _median(values: obsdk.Array) -> int:
-    return int(_lower_median(np.nan_to_num(values)))
+    """The lower one, with 0 for what is unknown."""
+    return int(median_low(np.fmax(values, 0).tolist()))
 
 
 def _known(value: float) -> int | None:

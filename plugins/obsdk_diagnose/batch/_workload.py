@@ -101,6 +101,7 @@ class Workload:
     @cached_property
     def taskless(self) -> list[tuple[int, int, str]]:
         """The stretches of the critical path that are the driver's, start-up, or missing from the log."""
+        # Most unknown time is within tasks, and there is a row for each.
         has_holes = any(category == "unknown" and not ran for _, category, ran, _ in self.app.timeline.path)
         idle = ["driver", "startup", "unknown"] if has_holes else ["driver", "startup"]
         rows = self.app.rows("critical_path", "start_ns", "end_ns", "category", "span_id", category=idle)
