@@ -212,7 +212,7 @@ def _stage_part(old: StageRun | None, new: StageRun | None, old_costs: _Costs, n
     evidence[:0] = [change] if change else []
     # The finding whose cost grew most explains the slower run's extra time, if it is large enough to.
     growth = {kind: _cost(finding) - (_cost(had[kind]) if kind in had else 0) for kind, finding in has.items()}
-    if faster and slower and (slower.rows or slower.bytes or 0) > _INPUT_CHANGE * (faster.rows or faster.bytes or 1e30):
+    if faster and slower and _had_more_input(slower, faster):
         growth = {kind: cost for kind, cost in growth.items() if kind not in had}
         fallback = "input_size"
     else:
@@ -235,6 +235,11 @@ def _stage_part(old: StageRun | None, new: StageRun | None, old_costs: _Costs, n
         operator=operator,
         evidence=evidence,
     )
+
+
+def _had_more_input(stage: StageRun, other: StageRun) -> bool:
+    more, less = (stage.rows, other.rows) if stage.rows and other.rows else (stage.bytes, other.bytes)
+    return bool(more and less and more > _INPUT_CHANGE * less)
 
 
 def _changed_operator(old: StageRun | None, new: StageRun | None) -> tuple[str | None, str | None]:

@@ -8,7 +8,7 @@ import pytest
 
 import obsdk
 import obsdk_diagnose
-from support import cli
+from support import batch, cli
 from support.logs import DEMO, demo_lines
 from support.planted import RECORDINGS
 
@@ -29,6 +29,14 @@ def test_the_planted_stage_and_cause_are_named_either_way_round(shared, run, sta
     improved, regressed = compare(slow, fixed).parts[0], compare(fixed, slow).parts[0]
     assert (improved.old_stage_id, improved.cause, improved.change_s < 0) == (stage, cause, True)
     assert (regressed.new_stage_id, regressed.cause, regressed.change_s > 0) == (stage, cause, True)
+
+
+@pytest.mark.parametrize(("size", "cause"), [(5000, "work"), (9000, "input_size")])
+def test_input_is_compared_in_a_unit_that_both_runs_have(size, cause):
+    old, new = (batch.load([batch.Stage([length])], slots=1).applications[0] for length in (10, 20))
+    old.add("task", span_id="t0.0", input_rows=50, input_bytes=5000)
+    new.add("task", span_id="t0.0", input_bytes=size)
+    assert obsdk_diagnose.diff(old, new).parts[0].cause == cause
 
 
 def test_stages_match_when_their_ids_shift():
