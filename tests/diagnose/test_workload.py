@@ -91,6 +91,12 @@ def test_the_drivers_stretches_leave_out_the_slightest():
     assert stretches == [(0, 500, "startup"), (2000, 5000, "driver")]
 
 
+def test_a_stage_whose_tasks_the_log_lacks_is_a_stretch_with_no_task():
+    run = workload([(0, 700, [])], end=700)
+    run.app.analyze()
+    assert run.taskless == [(T0, T0 + 700 * MS, "unknown")]
+
+
 def test_cores_are_held_only_within_the_run():
     app = workload([], [(-1000, None), (500, 3000), (9000, 9500)], end=8000).app
     held = obsdk_diagnose.cores_held(app)
