@@ -47,6 +47,18 @@ def test_reworded_lines_are_counted_and_do_not_pass_for_healthy(analyze, billing
     assert "Nothing" not in str(report)
 
 
+def test_slow_requests_count_only_where_they_lasted_and_unknown_lines_are_counted(analyze):
+    local_ms = [500] * 9 + [1] + [200] * 10 + [1] + [500] * 9 + ["null"] * 3
+    line = (
+        '[2026-01-05 10:00:{:02},000] DEBUG Completed request:{{"requestApiKeyName":"PRODUCE","connection":"c",'
+        '"requestQueueTimeMs":0,"localTimeMs":{},"remoteTimeMs":0,"throttleTimeMs":0,"responseQueueTimeMs":0,'
+        '"sendTimeMs":0}} (kafka.request.logger)\n'
+    )
+    (app,) = analyze("".join(line.format(*each) for each in enumerate(local_ms))).applications
+    assert [(f.details["requests"], f.details["total_s"]) for f in app.findings] == [(10, 2)]
+    assert [gap.count for gap in app.gaps if gap.code == "unmatched_lines"] == [3]
+
+
 def test_a_log_with_no_known_statement_gives_no_verdict(analyze):
     report = analyze("[2026-01-05 10:00:00,000] INFO Alles in Ordnung (kafka.server.Neuheit)\n" * 7)
     assert [gap.count for gap in report.applications[0].gaps if gap.code == "unmatched_lines"] == [7]

@@ -40,9 +40,24 @@ _ABOUT = {
     ),
 }
 
-_INTERVALS = """
-select r.*, coalesce(p.name, p.id) as broker from kafka_request r join process p on p.id = r.process_id
-where request in (select unnest(?::varchar[])) order by process_id, request, r.end_ns
+# Each broker's requests of one type, summed apart by whether they were throttled, and slow for long.
+# A cold start or a pause slows only a few intervals in a row.
+_SUMS = f"""
+with timed as (
+    select *, queue_ns + local_ns + if(request like 'Fetch%', 0, remote_ns) + response_queue_ns + send_ns
+        >= {_SLOW_NS}::hugeint * requests as is_slow
+    from kafka_request where request in (select unnest(?::varchar[]))
+), stretches as (
+    select *, count(*) filter (not is_slow) over (partition by process_id, request order by end_ns) as stretch
+    from timed
+), judged as (
+    select *, is_slow and count(*) over (partition by process_id, request, stretch, is_slow) >= {_SLOW_INTERVALS}
+        as lasted
+    from stretches
+)
+select process_id, coalesce(p.name, p.id) as broker, request, lasted, throttle_ns > 0 as throttled,
+    count(*) as intervals, sum(requests) as requests, {", ".join(f"sum({phase}_ns) as {phase}_ns" for phase in PHASES)}
+from judged join process p on p.id = process_id group by 1, 2, 3, 4, 5 order by 1, 3
 """
 
 
@@ -72,38 +87,28 @@ class RequestTime(obsdk.Cause):
 
 
 def find(app: obsdk.Application) -> Iterator[obsdk.Cause | obsdk.Looked]:
-    rows, longest = app.query(_INTERVALS, list(_WATCHED)), 0
+    rows, longest = app.query(_SUMS, list(_WATCHED)), 0
     for (_, request), grouped in itertools.groupby(rows, key=lambda row: (row["process_id"], row["request"])):
-        intervals = list(grouped)
-        longest = max(longest, len(intervals))
+        sums = list(grouped)
+        longest = max(longest, sum(row["intervals"] for row in sums))
         phases = [p for p in PHASES if p != "throttle" and not (p == "remote" and request.startswith("Fetch"))]
-        if slow := _slow_stretches(intervals, phases):
+        if slow := [row for row in sums if row["lasted"]]:
             yield _cause(slow, phases)
-        if sum(row["throttle_ns"] for row in intervals) >= _THROTTLED_NS:
-            yield _cause([row for row in intervals if row["throttle_ns"]], [*phases, "throttle"], "throttle")
+        if sum(row["throttle_ns"] for row in sums) >= _THROTTLED_NS:
+            yield _cause([row for row in sums if row["throttled"]], [*phases, "throttle"], "throttle")
     if produced := [row for row in rows if row["request"] == "Produce"]:
         app.notes.append(f"The mean Produce request: {_split(_cause(produced, list(PHASES)).mean_ms)}.")
     why_not = "too few requests were seen" if app.has("kafka_request") else "capture a broker, or give its request log"
     yield obsdk.Looked(RequestTime, longest >= _SLOW_INTERVALS, why_not)
 
 
-def _slow_stretches(intervals: list[Row], phases: list[str]) -> list[Row]:
-    """Slowness that lasted: a cold start or a pause slows only a few intervals."""
-
-    def is_slow(row: Row) -> bool:
-        return bool(sum(row[f"{phase}_ns"] for phase in phases) >= _SLOW_NS * row["requests"])
-
-    stretches = (list(stretch) for slow, stretch in itertools.groupby(intervals, key=is_slow) if slow)
-    return [row for stretch in stretches if len(stretch) >= _SLOW_INTERVALS for row in stretch]
-
-
-def _cause(intervals: list[Row], phases: list[str], phase: str | None = None) -> RequestTime:
-    requests = sum(row["requests"] for row in intervals)
-    totals = {name: sum(row[f"{name}_ns"] for row in intervals) for name in phases}
+def _cause(sums: list[Row], phases: list[str], phase: str | None = None) -> RequestTime:
+    requests = sum(row["requests"] for row in sums)
+    totals = {name: sum(row[f"{name}_ns"] for row in sums) for name in phases}
     phase = phase or max(phases, key=totals.__getitem__)
     return RequestTime(
-        broker=intervals[0]["broker"],
-        request=intervals[0]["request"],
+        broker=sums[0]["broker"],
+        request=sums[0]["request"],
         phase=phase,
         requests=requests,
         total_s=totals[phase] / 1e9,

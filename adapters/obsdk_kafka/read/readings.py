@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -140,23 +141,32 @@ def derive_lag(app: obsdk.Application) -> None:
 
 
 def add_request_log(app: obsdk.Application, log: obsdk.ProcessLog, process_id: str) -> None:
-    """Sum `kafka.request.logger`'s lines by second."""
-    sums: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0] * (1 + len(PHASES)))
-    for record in (r for r in log.records if is_request(r.logger)) if any(map(is_request, log.loggers)) else ():
-        name = _LOGGED_NAME.search(record.message, 0, 2000)
-        # The response, which comes before the connection, has a throttle time of its own.
-        times = dict(_LOGGED_TIME.findall(record.message.rpartition('"connection":')[2]))
-        if not name or not all(phase in times for phase in _LOGGED_TIMES):
-            log.add_gap("unmatched_lines", "request log lines went unmatched", "obsdk knows those of Kafka 3.9 to 4.4")
-            continue
-        request = name[1].title().replace("_", "")
-        if request == "Fetch":
-            request += "Follower" if _FOLLOWER.search(record.message) else "Consumer"
-        row = sums[request, record.time_ns // 10**9]
-        for index, value in enumerate([1, *(round(float(times[phase]) * 1e6) for phase in _LOGGED_TIMES)]):
-            row[index] += value
-    rows = ((process_id, name, second * 10**9, (second + 1) * 10**9, *row) for (name, second), row in sums.items())
-    app.extend(REQUEST.name, _REQUEST_COLUMNS, rows)
+    if any(map(is_request, log.loggers)):
+        app.extend(REQUEST.name, _REQUEST_COLUMNS, ((process_id, *row) for row in _requests_by_second(log)))
+
+
+def _requests_by_second(log: obsdk.ProcessLog) -> Iterator[tuple[object, ...]]:
+    """The sums of `kafka.request.logger`'s lines."""
+    records = (record for record in log.records if is_request(record.logger))
+    unmatched = 0
+    for second, together in groupby(records, lambda record: record.time_ns // 10**9):
+        phases_ns = defaultdict(list)
+        for record in together:
+            name = _LOGGED_NAME.search(record.message, 0, 2000)
+            # The response, which comes before the connection, has a throttle time of its own.
+            times = dict(_LOGGED_TIME.findall(record.message.rpartition('"connection":')[2]))
+            if not name or not all(phase in times for phase in _LOGGED_TIMES):
+                unmatched += 1
+                continue
+            request = name[1].title().replace("_", "")
+            if request == "Fetch":
+                request += "Follower" if _FOLLOWER.search(record.message) else "Consumer"
+            phases_ns[request].append([round(float(times[phase]) * 1e6) for phase in _LOGGED_TIMES])
+        for request, each in phases_ns.items():
+            yield request, second * 10**9, (second + 1) * 10**9, len(each), *map(sum, zip(*each, strict=True))
+    if unmatched:
+        remedy = "obsdk knows those of Kafka 3.9 to 4.4"
+        log.add_gap("unmatched_lines", "request log lines went unmatched", remedy, unmatched)
 
 
 def is_request(logger: str) -> bool:
