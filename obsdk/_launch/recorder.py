@@ -15,7 +15,7 @@ import platform
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import wraps
 from itertools import count
@@ -177,6 +177,16 @@ def _failure(error: BaseException | None) -> str | None:
     return f"{type(error).__name__}: {_text(error)}" if isinstance(error, Exception) else None
 
 
+def _first_step(items: AsyncGenerator[object, object]) -> Awaitable[object]:
+    """Hidden from the event loop, which would close an unfinished generator while its wrapper is closing it too."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return items.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
 class _Span:
     """It holds only text, so that PySpark can pickle a function that it decorates."""
 
@@ -203,7 +213,20 @@ class _Span:
             with self:
                 return await function(*arguments, **keywords)
 
+        async def stream(*arguments: Any, **keywords: Any) -> Any:
+            with self, suppress(StopAsyncIteration):  # There is no `yield from` for these.
+                items = function(*arguments, **keywords)
+                step = _first_step(items)
+                while True:
+                    item = await step
+                    try:
+                        step = items.asend((yield item))
+                    except BaseException as error:
+                        step = items.athrow(error)
+
         # Calling a generator or a coroutine does none of its work.
+        if inspect.isasyncgenfunction(function):
+            return cast(_Function, wraps(function)(stream))
         timed = generate if inspect.isgeneratorfunction(function) else call
         return cast(_Function, wraps(function)(wait if inspect.iscoroutinefunction(function) else timed))
 

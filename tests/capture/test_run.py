@@ -258,6 +258,37 @@ def test_a_decorated_generator_or_coroutine_is_timed_while_it_works_and_can_be_s
     assert {name for name, ns in spans if ns >= 20e6} == {"rows", "fetch"}
 
 
+def test_a_decorated_async_generator_is_timed_while_it_works_and_behaves_as_before(tmp_path):
+    code = """
+        import asyncio
+        from pyspark import cloudpickle
+        async def rows():
+            try:
+                time.sleep(0.02)
+                print((yield 1))
+                yield 2
+            except KeyError:
+                yield "caught"
+            finally:
+                await asyncio.sleep(0)
+                print("closed")
+        async def use(rows):
+            global unfinished
+            asyncio.get_running_loop().set_exception_handler(lambda loop, context: print(context))
+            print([row async for row in rows()])
+            steered = rows()
+            print(await steered.asend(None), await steered.asend("sent"), await steered.athrow(KeyError()))
+            await steered.aclose()
+            unfinished = rows()
+            print(await unfinished.asend(None))
+        asyncio.run(use(rows))
+        asyncio.run(use(cloudpickle.loads(cloudpickle.dumps(obsdk.span("rows")(rows)))))
+        """
+    assert python(code, tmp_path) == "None\nclosed\n[1, 2]\nsent\n1 2 caught\nclosed\n1\nclosed\n" * 2
+    spans = obsdk.load(tmp_path).applications[0].sql("select end_ns - start_ns from span where kind = 'user'")
+    assert [ns >= 20e6 for (ns,) in spans] == [True] * 3
+
+
 def test_python_records_never_raise_and_stay_under_the_cap(tmp_path):
     code = """
         loop = []; loop.append(loop)
