@@ -64,6 +64,7 @@ REMEDIES = {
     "profile_damaged": "copy the file again",
     "profile_failed": "see `obsdk doctor`, or try the other --profiler",
     "profile_file_missing": "copy the whole capture, and let JVMs exit rather than killing them",
+    "profile_paused": "give obsdk that recording with the capture, or use --profiler async",
     "profile_python_not_covered": "install py-spy on the workers' hosts, and let it trace them (see `obsdk doctor`)",
 }
 

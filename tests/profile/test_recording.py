@@ -24,7 +24,7 @@ pytestmark = pytest.mark.live
 def hot_classes(tmp_path_factory):
     directory = tmp_path_factory.mktemp("classes")
     javac = support.require("javac", "apt-get install default-jdk-headless")
-    sources = [JOBS / f"{name}.java" for name in ("Hot", "Bare", "Terminated", "AlreadyRecording")]
+    sources = [JOBS / f"{name}.java" for name in ("Hot", "Bare", "Terminated", "AlreadyRecording", "RecordsLater")]
     subprocess.run([javac, "-d", directory, *sources], check=True)
     return directory
 
@@ -204,6 +204,20 @@ def test_a_jvm_that_used_jfr_first_neither_crashes_nor_leaks_its_environment(own
         assert b"Stack depth: 64" in job.communicate(b"\n")[0]
     assert job.returncode == 0
     assert [b"hunter2" in path.read_bytes() for path in capture.rglob("*.jfr")] == [False] * is_profiled
+
+
+@pytest.mark.parametrize("version", [17, pytest.param(25, marks=pytest.mark.extended)])
+def test_recordings_that_start_later_leak_nothing_and_the_profile_resumes(version, hot_classes, tmp_path):
+    capture, env = tmp_path / "capture", spark.spark().env(tmp_path) | {"TOKEN": "hunter2"}
+    command = [support.OBSDK, "run", "-o", capture, "--framework", "spark", *FAST, "--", jfr.jdk(version) / "java"]
+    command += ["-XX:TieredStopAtLevel=1", "-Dobsdk.profile.file_seconds=1", "-cp", hot_classes, "RecordsLater"]
+    subprocess.run(command, cwd=tmp_path, env=env, check=True, timeout=600)
+    assert b"hunter2" in (tmp_path / "own.jfr").read_bytes()
+    assert [path.name for path in capture.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+    trace = obsdk.load(capture)
+    assert samples_in(obsdk_profile.profile(trace), "Hot.red") > 0
+    codes = {gap.code for gap in trace.applications[0].gaps}
+    assert codes & {"profile_paused", "profile_failed", "profile_file_missing"} == {"profile_paused"}
 
 
 def test_a_jvm_that_is_told_to_exit_while_it_ends_its_profile_keeps_it(hot_classes, tmp_path):

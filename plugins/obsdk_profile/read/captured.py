@@ -21,6 +21,7 @@ class FileFacts(msgspec.Struct):
     name: str
     wall_minus_mono: _Time | None = None
     cpu_ns: _Time | None = None
+    kept: bool = True
     pid: _Time = 0
     mono: _Time = 0
     millis: list[Annotated[int, msgspec.Meta(ge=0, le=2**36)]] = []
@@ -42,7 +43,7 @@ class ProfiledJvm:
         self.homes = [(app, found) for app in apps if (found := self._process(app, log.pid))]
         self._losses = Recording("jvm", log.pid, log.host)
         self.files = self._read_files()
-        self.unread = set(self.files)
+        self.unread = {name for name, facts in self.files.items() if facts.kept}
 
     def places(self, facts: FileFacts) -> list[Placement]:
         """JFR keeps the host's wall clock, and the model keeps the capture's corrected monotonic one."""

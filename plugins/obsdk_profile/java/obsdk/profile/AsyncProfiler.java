@@ -22,8 +22,9 @@ final class AsyncProfiler implements Sampler {
     }
 
     @Override
-    public void end() throws IOException {
+    public boolean end() throws IOException {
         execute0("stop");
+        return true;
     }
 
     private native String execute0(String command) throws IOException;

@@ -6,6 +6,7 @@ import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -13,17 +14,24 @@ import javax.management.JMException;
 import javax.management.ObjectName;
 import obsdk.Capture;
 
-/** JFR, through reflection because Java 8's API does not list it. It records no arguments, properties or environment. */
+/**
+ * JFR, through reflection because Java 8's API does not list it. It records no arguments, properties or environment.
+ * Recordings that run together share all their events, so it gives way to any other, and disowns a file that met one.
+ */
 final class FlightRecorder implements Sampler {
     private static final String NOT_FOR_C2 =
             "[{match: [\"jdk/internal/org/objectweb/asm/*.*\", \"jdk/jfr/internal/Metadata*.*\"], c2: {Exclude: true}}]";
-    // Recordings that run together share all their events.
     private static final String IN_USE = "the JVM has a recording of its own, whose copy of the environment would enter "
             + "the capture; give obsdk that recording with the capture";
+    private static final String PAUSED = "the profile leaves out the time of each other JFR recording and up to a minute "
+            + "around it, since its copy of the environment would enter the capture";
 
     private final Class<?> type = Class.forName("jdk.jfr.Recording");
     private final Map<String, String> settings = new HashMap<>();
+    private final Object recorder;
     private Object recording;
+    private List<Object> earlier; // the recordings that were made before this one, and had not ended
+    private boolean gaveWay;
 
     FlightRecorder(String events, long intervalMillis) throws Exception {
         enable("ActiveSetting");
@@ -48,11 +56,17 @@ final class FlightRecorder implements Sampler {
         String flags = ManagementFactory.getRuntimeMXBean().getInputArguments().toString();
         if (flags.contains("-XX:StartFlightRecording")) throw new IOException(IN_USE);
         spareTheCompiler();
-        Class<?> recorder = Class.forName("jdk.jfr.FlightRecorder");
+        Class<?> recorders = Class.forName("jdk.jfr.FlightRecorder");
         // Each thread's buffer is sized for the depth once, so raising it after JFR's start would crash the JVM.
-        if (!flags.contains("stackdepth=") && !(Boolean) recorder.getMethod("isInitialized").invoke(null)) deepenStacks();
-        Object recordings = recorder.getMethod("getRecordings").invoke(recorder.getMethod("getFlightRecorder").invoke(null));
-        if (!((List<?>) recordings).isEmpty()) throw new IOException(IN_USE);
+        if (!flags.contains("stackdepth=") && !(Boolean) recorders.getMethod("isInitialized").invoke(null)) deepenStacks();
+        recorder = recorders.getMethod("getFlightRecorder").invoke(null);
+    }
+
+    @Override
+    public boolean mayRecord() throws Exception {
+        if (others("RUNNING").isEmpty()) return !isExiting();
+        giveWay();
+        return false;
     }
 
     @Override
@@ -61,7 +75,8 @@ final class FlightRecorder implements Sampler {
         type.getMethod("setName", String.class).invoke(recording, "obsdk");
         type.getMethod("setSettings", Map.class).invoke(recording, settings);
         type.getMethod("setDestination", Path.class).invoke(recording, file.toPath());
-        type.getMethod("start").invoke(recording);
+        earlier = others("NEW|DELAYED|RUNNING");
+        call(recording, "start");
     }
 
     /**
@@ -69,8 +84,42 @@ final class FlightRecorder implements Sampler {
      * SIGTERM starts at this very moment, would then delete the samples. If the hook came first, it has written the file.
      */
     @Override
-    public void end() throws Exception {
-        type.getMethod("close").invoke(recording);
+    public boolean end() throws Exception {
+        call(recording, "close");
+        // JFR numbers its recordings, so the next number tells of one that has come and gone, however briefly.
+        Object next = type.getConstructor().newInstance();
+        call(next, "close");
+        boolean noneMade = (Long) call(next, "getId") == (Long) call(recording, "getId") + 1;
+        if (noneMade && others("NEW|DELAYED").containsAll(earlier)) return true;
+        giveWay();
+        return false;
+    }
+
+    private List<Object> others(String states) throws Exception {
+        List<Object> found = new ArrayList<>();
+        for (Object other : (List<?>) call(recorder, "getRecordings")) {
+            if (other != recording && call(other, "getState").toString().matches(states)) found.add(other);
+        }
+        return found;
+    }
+
+    private void giveWay() {
+        if (!gaveWay) Profiler.problem("profile_paused", PAUSED);
+        gaveWay = true;
+    }
+
+    /** JFR's shutdown hook ends the other recordings too, and none may start after it. */
+    private static boolean isExiting() {
+        try {
+            Runtime.getRuntime().removeShutdownHook(Thread.currentThread());
+            return false;
+        } catch (IllegalStateException exiting) {
+            return true;
+        }
+    }
+
+    private static Object call(Object target, String method) throws Exception {
+        return target.getClass().getMethod(method).invoke(target);
     }
 
     private void enable(String event, String... namesAndValues) {

@@ -74,7 +74,7 @@ public final class Profiler implements Extension {
                     ? new FlightRecorder(Capture.setting("profile.events", "cpu"), intervalMillis)
                     : new AsyncProfiler(Capture.setting("profile.library", ""), Capture.setting("profile.options", ""));
             while (!stopping) {
-                if (wanted()) recordOneFile(sampler);
+                if (wanted() && sampler.mayRecord()) recordOneFile(sampler);
                 else LockSupport.parkNanos(LINGER_NANOS);
             }
         } catch (Throwable e) {
@@ -89,13 +89,14 @@ public final class Profiler implements Extension {
         Instant now = Instant.now();
         long clockOffset = TimeUnit.SECONDS.toNanos(now.getEpochSecond()) + now.getNano() - System.nanoTime();
         Capture.event("profile.file", "name", file.getName(), "wall_minus_mono", clockOffset);
-        while (wanted() && System.nanoTime() - began < TimeUnit.SECONDS.toNanos(fileSeconds)) {
+        while (wanted() && sampler.mayRecord() && System.nanoTime() - began < TimeUnit.SECONDS.toNanos(fileSeconds)) {
             LockSupport.parkNanos(LINGER_NANOS / 4);
         }
         long cpu = Gauges.system("getProcessCpuTime").longValue() - cpuBefore;
-        sampler.end();
-        Capture.event("profile.file", "name", file.getName(), "cpu_ns", cpu);
-        Capture.attach(file);
+        boolean kept = sampler.end();
+        Capture.event("profile.file", "name", file.getName(), "cpu_ns", cpu, "kept", kept);
+        if (kept) Capture.attach(file);
+        else file.delete();
     }
 
     static File newFile(String suffix) {
