@@ -12,6 +12,7 @@ from random import Random
 
 from _measure import OBSDK, cost, report
 from online import second_of_records, write_log
+from scaling import capture
 from support.storm_workers import write_worker
 
 MB = 1 << 20
@@ -42,7 +43,7 @@ def driver_messages(lines_a_task: int) -> Iterator[str]:
         yield f"INFO DAGScheduler: Job {job} finished: count at Orders.scala:9, took 20.2 s"
 
 
-def write_text(directory: Path, megabytes: int, lines_a_task: int = 200) -> None:
+def write_text(directory: Path, megabytes: int, lines_a_task: int) -> None:
     """A driver's log and its executor's."""
     directory.mkdir()
     with (directory / "driver.log").open("w") as driver, (directory / "executor.log").open("w") as executor:
@@ -104,9 +105,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", nargs="?", help="an earlier `obsdk`; b5b2e6c takes ten times the text in memory")
     parser.add_argument("--text-mb", type=int, default=200, help="2048 for the target on memory; 0 to skip")
-    parser.add_argument("--lines-a-task", type=int, default=200, help="other lines for each task; real logs have 14")
+    parser.add_argument("--lines-a-task", type=int, default=14, help="other lines for each task, as in real logs")
     parser.add_argument("--traces-mb", type=int, default=100, help="1024 for the target on memory; 0 to skip")
     parser.add_argument("--records", type=int, default=200_000, help="in the capture; 0 to skip")
+    parser.add_argument("--captured-tasks", type=int, default=20_000, help="in a capture of Spark; 0 to skip")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         folder = Path(directory)
@@ -117,6 +119,8 @@ def main() -> None:
             report("traces, peak MB", growth("traces", write_traces, options.traces_mb, folder, None), at_most=500)
         if options.records:
             report("capture, peak MB", growth("capture", write_capture, options.records, folder, options.release))
+        if options.captured_tasks:
+            report("captured tasks, peak MB", growth("tasks", capture, options.captured_tasks, folder, options.release))
         if options.records and options.release:
             activities = write_log(folder / "activities", second_of_records(100, 20_000, Random(1)), 20)
             for source, window in ((folder / "large capture", "60s"), (activities, "1s")):
