@@ -102,7 +102,7 @@ class PatternRecords:
         times = _converted(lambda second: minute_ns + _second_ns(second), seconds)
         columns: tuple[Iterable[object], ...] = (
             map(add, times, map(_fraction_ns, fractions)) if "fraction" in fields else times,
-            _converted(lambda logger: logger or "", loggers),
+            [logger or "" for logger in loggers],
             _converted(_level, levels),
             messages,
             [thread.strip() if thread else None for thread in threads] if "thread" in fields else nothing,

@@ -8,7 +8,7 @@ import obsdk
 from obsdk_spark.read.events import failures
 from obsdk_spark.read.events.schema import MS, EndReason, TaskEnd, TaskMetrics, TaskStart
 
-_BATCH = 20_000
+_BATCH = 40_000
 _HELD_EVENTS = 200
 """So few are still in the processor's cache when their columns are taken."""
 _KILLED = ("TaskKilled", "TaskCommitDenied")

@@ -63,8 +63,9 @@ class Attempts:
         self._places: dict[tuple[obsdk.ProcessLog, obsdk.LogThread | None], int] = {}
 
     def take(self, log: obsdk.ProcessLog, rule: str, match: re.Match[str], record: obsdk.LogRecord) -> Attempt:
-        self.ids.add(id := int(match["id"]))
-        attempt = self.others.pop(id, None) or Attempt(log, id, match.groups())
+        if (attempt := self.others.pop(id := int(match["id"]), None)) is None:
+            attempt = Attempt(log, id, match.groups())
+            self.ids.add(id)
         if rule == "running":
             attempt.start = record
         else:

@@ -127,7 +127,8 @@ class Texts(obsdk.LogReader):
         parts = self._parts.get(log) or self._parts.setdefault(log, [_Part(log, 0, self.loader)])
         sifted = log.sift(_RULES, records)
         # While an application starts, any line may name it.
-        starts = any(record.message.startswith(("Running Spark version", "Submitted application")) for record in sifted)
+        messages = "\n".join([record.message for record in sifted])
+        starts = "Running Spark version" in messages or "Submitted application" in messages
         for record in records if starts or parts[-1].records < _OPENING_RECORDS else sifted:
             if record.exception or "\n\tat " in record.message:
                 record = self._within_budget(record)
