@@ -30,6 +30,9 @@ class Reader(Generic[Origin, Piece]):
         """Add the rows that this piece tells of. `watch` makes its windows from them, and offers no SQL."""
         raise NotImplementedError
 
+    def advance(self, time_ns: int, /) -> None:
+        """Under `watch`, all of a capture's processes have been fed up to this time. The last is in the far future."""
+
     def close(self, origin: Origin, /) -> None:
         """That origin has no more pieces."""
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import msgspec
 
 import obsdk
-from obsdk_kafka.read.members import consumer_settings
-from obsdk_kafka.read.wording import Count, Line
+from obsdk_kafka.read.wording import Count
 
 _BROKERS = "request handlers"
-_MOST_CLIENTS = 10_000
 # Their poll-idle-ratio-avg is no stand-in: a mean over polls hides the one long pause among many short ones.
 _UNKNOWN = "how busy {} is cannot be known, as only the classic group protocol counts a consumer's time spent waiting"
 
@@ -39,26 +37,16 @@ class _Waiter:
         return max(0, busy) / length_ns
 
 
-class Process:
+class Busy:
     def __init__(self, log: obsdk.ProcessLog) -> None:
         self._log = log
-        self._groups: dict[str, str] = {}
         self._waiters: dict[str, _Waiter] = {}
         self._read_ns: int | None = None
 
-    def read(self, app: obsdk.Application, line: Line) -> None:
-        if line.record.event == "kafka.idle" and (idle := self._log.decode(line.record, Idle)):
-            self._reading(app, idle, line.time_ns)
-        elif settings := consumer_settings(line):
-            self._groups.pop(settings["client.id"], None)
-            self._groups[settings["client.id"]] = settings["group.id"]
-            if len(self._groups) > _MOST_CLIENTS:
-                del self._groups[min(self._groups, key=self._waiters.__contains__)]  # The oldest that is gone.
-
-    def _reading(self, app: obsdk.Application, idle: Idle, now: int) -> None:
+    def read(self, app: obsdk.Application, idle: Idle, group_of: dict[str, str], now: int) -> None:
         since, self._read_ns = self._read_ns or now, now
         # A consumer with no group, such as Streams' restorer, is not polled steadily.
-        rows = [(client, self._groups[client], waited) for client, waited in idle.consumers if client in self._groups]
+        rows = [(client, group_of[client], waited) for client, waited in idle.consumers if client in group_of]
         rows += [] if idle.handlers is None else [("broker", _BROKERS, idle.handlers)]
         if unknown := sorted({group for _, group, waited in rows if waited is None}):
             app.add_gap("busy_time_unknown", _UNKNOWN.format(obsdk.listed(unknown)))

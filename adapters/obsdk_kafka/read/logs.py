@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import obsdk
-from obsdk_kafka.read import busy, clocks, connect, coordinator, members, positions, readings, streams
+from obsdk_kafka.read import clocks, connect, coordinator, members, requests, streams
 from obsdk_kafka.read.groups import Group, Groups, role_of
+from obsdk_kafka.read.progress import SECOND
+from obsdk_kafka.read.readings import Readings
 from obsdk_kafka.read.rebalances import add_rebalances
 from obsdk_kafka.read.tables import TABLES
 from obsdk_kafka.read.tasks import Tasks
@@ -18,24 +20,42 @@ _VERSION = re.compile(r"Kafka version ?: (\S{1,40})")
 _BROKER = re.compile(r"\[(?:KafkaRaftServer nodeId=|KafkaServer id=|GroupCoordinator (?:id=)?)([0-9]{1,10})")
 _CONNECT_LOGGER = re.compile(r"\bconnect\.runtime\.|\.k\w*\.c\w*\.r(un|untime)?\.")
 _QUARTER_HOUR = 900
+_END_OF_TIME = 2**63
+
+_LAG_MEASURES = """
+insert into measure (subject_id, name, start_ns, end_ns, value, unit)
+select coalesce(o.span_id, 'job:' || l.group_id), 'lag', time_ns, time_ns, sum(lag), 'count'
+from kafka_lag l asof left join kafka_ownership o
+    on o.group_id = l.group_id and o.topic = l.topic and o.partition = l.partition and o.start_ns <= l.time_ns
+group by all having count(lag) = count(*)
+"""
 
 
 class Logs(obsdk.LogReader):
-    """The processes of one directory that is watched are one application, of which only busy times are kept."""
+    """Every line goes to `Readings`. `watch` keeps only those, and takes all its processes for one application."""
 
     def __init__(self, loader: obsdk.Loader) -> None:
         super().__init__(loader)
-        self._watched: dict[obsdk.ProcessLog, busy.Process] = {}
-        self._id = ""
+        self._readings = Readings(watching=True)
+        self._id, self._settled_ns = "", 0
 
     def feed(self, log: obsdk.ProcessLog, records: Sequence[obsdk.LogRecord]) -> None:
         self._id = self._id or log.run_id or log.id
-        app, process = self.loader.application("kafka", self._id), self._watched.setdefault(log, busy.Process(log))
+        app = self.loader.application("kafka", self._id)
         for record in records:
-            process.read(app, Line.of(record, log, ""))
+            self._readings.read(app, Line.of(record, log, log.id))
+        if any(record.event == "kafka.positions" for record in records):
+            obsdk.Update(application=app.id).add_to(app)  # So that it lives while this process does.
+
+    def advance(self, time_ns: int) -> None:
+        if time_ns >= self._settled_ns + SECOND:
+            self._settled_ns = time_ns
+            if not self._readings.are_settled:
+                self._readings.settle(self.loader.application("kafka", self._id), time_ns)
+            self._readings.forget(time_ns)
 
     def close(self, log: obsdk.ProcessLog) -> None:
-        self._watched.pop(log, None)
+        self._readings.close(log)
 
     def read(self, logs: Sequence[obsdk.ProcessLog]) -> None:
         for run in _runs([log for log in logs if log.records]):
@@ -81,7 +101,7 @@ def _without_copies(logs: list[obsdk.ProcessLog]) -> list[obsdk.ProcessLog]:
     has_requests = any("kafka.requests" in log.event_names for log in captures)
 
     def is_copy(log: obsdk.ProcessLog) -> bool:
-        if has_requests and all(map(readings.is_request, log.loggers)):
+        if has_requests and all(map(requests.is_request, log.loggers)):
             return True
         found = Counter(mark(line) in captured for line in _lines(log, "") if line.logger in loggers)
         return found[True] > 0.7 * found.total()
@@ -93,6 +113,7 @@ class _Run:
     def __init__(self, app: obsdk.Application) -> None:
         self._app = app
         self._groups = Groups()
+        self._readings = Readings(watching=False)
         self._tasks = Tasks(app)
         self._members = members.Members(self._groups)
         self._streams = streams.Streams(app, self._groups, self._tasks)
@@ -115,6 +136,7 @@ class _Run:
             log.attach(app, None, **_describe(log))
         # In order of time, because a group's coordinator moves from one broker to another.
         for line in heapq.merge(*(_lines(log, log.attach(app)) for log in logs), key=lambda line: line.time_ns):
+            self._readings.read(app, line)
             self._read(line)
         self._streams.finish()
         for group in self._groups.values():
@@ -122,11 +144,11 @@ class _Run:
             self._add_group(group)
         self._tasks.finish()
         for log in logs:
-            readings.add_positions(app, log, log.attach(app), self._groups)
-            readings.add_broker_readings(app, log, log.attach(app))
-            readings.add_request_log(app, log, log.attach(app))
-        readings.derive_lag(app)
-        positions.add_progress(app)
+            requests.add_captured(app, log, log.attach(app))
+            requests.add_logged(app, log, log.attach(app))
+        self._readings.settle(app, _END_OF_TIME)
+        if app.has("kafka_lag"):
+            app.sql(_LAG_MEASURES)
         self._conclude(logs)
 
     def _read(self, line: Line) -> None:
@@ -136,7 +158,7 @@ class _Run:
             self._app.version = self._app.version or version[1]
         elif line.record.event is None and not self._read_statement(line):
             self._app.ignored_events[line.logger or "no logger"] += 1
-        elif line.record.event is None and not readings.is_request(line.record.logger):
+        elif line.record.event is None and not requests.is_request(line.record.logger):
             self._has_info[line.process_id] = self._has_info.get(line.process_id) or not line.is_warning
 
     def _read_statement(self, line: Line) -> bool:
@@ -146,7 +168,7 @@ class _Run:
             if line.logger in wording.loggers and line.record.level not in ("DEBUG", "TRACE"):
                 self._tallies[wording.subject].count(self._app, line, read(line))
                 return True
-        return line.logger == "logger" and readings.is_request(line.record.logger)
+        return line.logger == "logger" and requests.is_request(line.record.logger)
 
     def _add_group(self, group: Group) -> None:
         app = self._app
@@ -205,5 +227,5 @@ def _describe(log: obsdk.ProcessLog) -> dict[str, object]:
         return {"role": "connect", "name": "Connect worker", **life}
     if broker := next(filter(None, (_BROKER.match(record.message) for record in log.records)), None):
         return {"role": "broker", "name": f"broker {broker[1]}", **life}
-    serves = "kafka.requests" in log.event_names or any(map(readings.is_request, log.loggers))
+    serves = "kafka.requests" in log.event_names or any(map(requests.is_request, log.loggers))
     return {"role": "broker" if serves else "client", "name": log.main or log.source.rpartition("/")[2], **life}

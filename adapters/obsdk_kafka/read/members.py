@@ -1,6 +1,7 @@
 """The log of a group's member: a consumer under any protocol, or a Connect worker."""
 
 import re
+from typing import NamedTuple
 
 from obsdk_kafka.read.groups import Cause, Group, Groups, Member, Ownership, Partition, Rebalance
 from obsdk_kafka.read.wording import Line, Wording
@@ -43,13 +44,31 @@ def lists_settings(line: Line) -> bool:
     return line.record.event == "kafka.client" or line.message.startswith("ConsumerConfig values")
 
 
-def consumer_settings(line: Line) -> dict[str, str] | None:
+def _settings(line: Line) -> dict[str, str] | None:
     """The few settings that matter, from the list that a group's new consumer logs or gives its reporter."""
     if not lists_settings(line):
         return None
     given = line.record.data if line.record.event else dict(_SETTING.findall(line.message))
     settings = {name: str(value) for name, value in given.items()} if isinstance(given, dict) else {}
     return settings if settings.get("group.id", "null") != "null" and "client.id" in settings else None
+
+
+class Speaker(NamedTuple):
+    client_id: str
+    group_id: str
+    partitions: list[Partition]
+    """Those that it is being given, or is giving up."""
+    is_worker: bool = False
+
+
+def speaker_of(line: Line) -> Speaker | None:
+    """The member of a group that logged this line."""
+    if settings := _settings(line):
+        return Speaker(settings["client.id"], settings["group.id"], [])
+    if (context := _CONTEXT.match(line.message)) and context["group"] != "null":
+        listed = line.message.partition("assigned partitions")[2]
+        return Speaker(context["client"], context["group"], _partitions(listed), context["kind"] == "Worker")
+    return None
 
 
 class Members:
@@ -71,7 +90,7 @@ class Members:
         return WORDING.read(self, line, line.message[context.end() :])
 
     def configure(self, line: Line) -> None:
-        if settings := consumer_settings(line):
+        if settings := _settings(line):
             group = self._groups.seen(settings["group.id"], line.time_ns)
             member = group.member(line.process_id, settings["client.id"])
             member.settings |= settings

@@ -114,6 +114,7 @@ class Meter:
     def keep_only(self, members: Collection[Hashable], partitions: Collection[Partition]) -> None:
         self._members = {who: member for who, member in self._members.items() if who in members}
         self._ends = {partition: ends for partition, ends in self._ends.items() if partition in partitions}
+        self._worst = {first: worst for first, worst in self._worst.items() if first in partitions}
 
     def has_covered(self, length_ns: int) -> bool:
         return all(member.covered_ns >= length_ns for member in self._members.values())

@@ -17,6 +17,12 @@ Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _CONNECTOR_CONTEXT = re.compile(r"\[[^\]|\n]{1,500}\|[^\]\n]{1,100}\] ")
 
 
+class Event(msgspec.Struct, Generic[T]):
+    """The data of a capture's reading."""
+
+    rows: list[T]
+
+
 @lru_cache(maxsize=4096)
 def short_logger(name: str) -> str:
     """Without its package, which layouts shorten and versions change."""

@@ -152,6 +152,7 @@ class Captures(Merging[_Feed]):
 
     def _give(self, read_to: int, now: int, over: bool) -> Iterator[Update]:
         """An update for each application. Every file has been read at least to `read_to`."""
+        self._session.advance(END_OF_TIME if over else now)
         for rows in list(self._session.rows.values()):
             tellers = self._tellers[rows]
             for log in [log for log in tellers if _is_gone(log, now)]:

@@ -62,5 +62,5 @@ class Merging(Generic[Feed]):
 
     def _update(self, rows: Rows, known_ns: int, ended: bool) -> Update:
         update = self._session.update(rows, known_ns, ended)
-        self.has_work |= bool(update.activities or update.tasks)
+        self.has_work |= bool(update.activities or update.tasks or update.stream.get("stream_reading"))
         return update

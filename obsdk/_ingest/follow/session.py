@@ -48,6 +48,10 @@ class Session(Loader):
             rows.settle(teller)
         return changed
 
+    def advance(self, time_ns: int) -> None:
+        for reader in self._readers.values():
+            self.run(reader.advance, time_ns)
+
     def close(self, readers: Mapping[ProcessLog, Iterable[LogReader]]) -> None:
         """Tell each log's readers that it has ended."""
         for log, own in readers.items():
