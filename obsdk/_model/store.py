@@ -124,12 +124,15 @@ class Store:
             self.extend_columns(table, dict(zip(names, zip(*batch, strict=True), strict=True)))
 
     def extend_columns(self, table: str, values: Mapping[str, Sequence[object]]) -> None:
-        if not any(values.values()):
+        length, *others = set(map(len, values.values())) or {0}
+        if others:
+            raise ValueError(f"the columns for table {table} differ in length")
+        if not length:
             return
         if table == "span":
             self._count_tasks(values.get("kind", ()).count("task"))
         pending = self._pending.setdefault(table, [])
-        if len(pending) + len(next(iter(values.values()), ())) < _FEW_ROWS:
+        if len(pending) + length < _FEW_ROWS:
             rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
             self._note(table, values.keys(), rows)
             pending += rows

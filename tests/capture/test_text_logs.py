@@ -246,6 +246,18 @@ def test_an_executor_tells_of_the_tasks_that_the_drivers_log_lacks(write):
     ]
 
 
+def test_a_task_id_that_a_later_run_uses_again_gets_no_end_from_the_earlier(write):
+    again = "26/03/04 12:02:00 INFO Executor: Running task 0.0 in stage 0.0 (TID 0)\n"
+    [app] = obsdk.load(write(EXECUTOR + again)).applications
+    assert app.sql("select start_ns, end_ns from span where kind = 'task'") == [(NOON + 120 * SECOND, None)]
+
+
+def test_a_rule_that_can_begin_with_anything_hides_no_other():
+    rules = [obsdk.LogRule("start", "^(?:Re|)started"), obsdk.LogRule("end", "^Finished")]
+    match = obsdk.ProcessLog(id="a", kind="text", source="a").matcher(rules)
+    assert [match(obsdk.LogRecord(0, message=text))[0] for text in ("Finished", "started")] == ["end", "start"]
+
+
 def test_a_class_name_that_storm_shares_does_not_make_a_spark_log_storms(write):
     [log] = read_logs(write(f"{SPARK}26/03/04 12:00:06 INFO Utils: Successfully started service\n"))
     assert log.frameworks == ("spark",)

@@ -81,3 +81,10 @@ def test_a_run_with_too_many_tasks_is_refused_whole_even_beside_another():
     assert obsdk.load(DEMO, limits=obsdk.Limits(max_tasks=tasks)).applications
     with pytest.raises(obsdk.InputError, match=f"over {tasks - 1} tasks.*--max-tasks"):
         obsdk.load(DEMO, RECORDINGS / "stream.zstd", limits=obsdk.Limits(max_tasks=tasks - 1))
+
+
+@pytest.mark.parametrize("rows", [3, 6000])
+def test_columns_of_unequal_length_are_refused(rows):
+    [app] = trace_of(lambda app: None).applications
+    with pytest.raises(ValueError, match="differ in length"):
+        app.extend_columns("task", {"span_id": list(map(str, range(rows))), "run_ns": [1, 2]})

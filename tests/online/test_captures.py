@@ -126,6 +126,19 @@ def test_a_killed_worker_does_not_hold_windows_back(tmp_path):
     assert losses(first) == {"silent_worker"}
 
 
+def test_the_file_of_a_process_that_has_ended_may_be_deleted(tmp_path):
+    write_worker(tmp_path, 1, range(1000, 1011))
+    [ended] = tmp_path.iterdir()
+    write_worker(tmp_path, 2, range(1000, 1006), task=2, ended=False)
+    write_worker(tmp_path, 3, range(1000, 1003), task=3, ended=False)
+    updates = obsdk.follow(tmp_path, list)
+    deque(takewhile(lambda update: not update.caught_up, updates))
+    ended.unlink()
+    write_worker(tmp_path, 3, range(1000, 1041), task=3, ended=False)
+    later = list(takewhile(lambda update: not update.caught_up, updates))
+    assert max(activity.end_ns for update in later for activity in update.activities) == 1040 * SECOND
+
+
 @pytest.mark.extended
 def test_memory_stays_flat_while_workers_come_and_go(tmp_path):
     def held(workers):

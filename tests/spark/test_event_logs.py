@@ -70,6 +70,19 @@ def test_a_bad_line_costs_only_itself():
     assert f"line {bad + 1} " in report.gaps[0].message
 
 
+def task_event(kind, task, stage, attempt):
+    info = {"Task ID": task, "Launch Time": 10**12 + task, "Finish Time": 10**12 + 9, "Executor ID": "1"}
+    event = {"Event": f"SparkListenerTask{kind}", "Stage ID": stage, "Stage Attempt ID": attempt, "Task Info": info}
+    return json.dumps(event | {"Task End Reason": {"Reason": "Success"}}).encode() + b"\n"
+
+
+def test_a_task_keeps_a_stage_that_is_missing_and_with_no_attempt_takes_the_latest():
+    tasks = [("End", 0, 0, 0), ("End", 1, 0, 1), ("End", 2, 0, -1), ("Start", 3, 7, 0)]
+    trace = obsdk.load(io.BytesIO(b"".join([LINES[0], *(task_event(*task) for task in tasks)])))
+    parents = trace.applications[0].sql("select parent_id from span where kind = 'task' order by id")
+    assert parents == [("stage:0.0",), ("stage:0.1",), ("stage:0.1",), ("stage:7.0",)]
+
+
 def test_a_running_application(tmp_path):
     kept = LINES[: len(LINES) * 2 // 3]
     (tmp_path / "app.inprogress").write_bytes(b"".join(kept))

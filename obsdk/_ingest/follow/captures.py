@@ -83,21 +83,21 @@ class Captures(Merging[_Feed]):
         self._list_files()
         # Finished output of several processes may hold them one after another.
         in_order = self._session.growing or all(feed.one_process for feed in self._feeds.values())
-        for _, read_to in self._read_in_order():
-            if read_to is None:
-                self._close_spent()
+        drained: list[str] = []
+        for key, read_to in self._read_in_order():
+            if read_to is None:  # One that is drained early in a backlog is known to be over only later in it.
+                drained = [each for each in (*drained, key) if not self._close_if_spent(each)]
             else:
                 read_to = read_to if in_order else _NEVER
                 yield from self._give(read_to, min(read_to, self._newest_ns), False)
 
-    def _close_spent(self) -> None:
-        """One that is drained early in a backlog is known to be over only later in it."""
-        for key, feed in list(self._feeds.items()):
-            if not feed.unread and feed.is_spent(self._newest_ns):
-                for file in feed.files:
-                    file.retire()
-                self._session.close(self._feeds.pop(key).readers)
-                self._looked_at[key] = END_OF_TIME
+    def _close_if_spent(self, key: str) -> bool:
+        if is_spent := self._feeds[key].is_spent(self._newest_ns):
+            for file in self._feeds[key].files:
+                file.retire()
+            self._session.close(self._feeds.pop(key).readers)
+            self._looked_at[key] = END_OF_TIME
+        return is_spent
 
     def _list_files(self) -> None:
         present: dict[str, list[GrowingFile]] = defaultdict(list)

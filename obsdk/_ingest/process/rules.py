@@ -77,7 +77,8 @@ def _open_to(rules: list[LogRule], start: str | None) -> list[tuple[str, Callabl
     return [
         (rule.name, re.compile(rule.pattern).search)
         for rule in rules
-        if not (openings := _openings(rule.pattern)) or (start and any(text.startswith(start) for text in openings))
+        if not (openings := _openings(rule.pattern))
+        or (start is not None and any(text.startswith(start) for text in openings))
     ]
 
 

@@ -76,12 +76,15 @@ def _add_threads(app: obsdk.Application, timeline: Timeline, match: Match, ids: 
 
 
 def _insert(app: obsdk.Application, table: str, rows: Columns, labels: Mapping[str, Sequence[str | None]]) -> None:
-    """Add rows, with its label for each number that has one, and NULL for ABSENT."""
+    """Add rows, with labels for the numbers of some columns. NULL stands for ABSENT, and for one with no label."""
     texts = {name: np.array([*labels[name], None], object) for name in labels}
     for at in range(0, len(rows["life"]), _BATCH_ROWS):
         columns = {}
         for name, values in rows.items():
             batch = values[at : at + _BATCH_ROWS]
-            cells = texts[name][batch] if name in texts else np.ma.masked_equal(batch, ABSENT)
+            if name in texts:
+                cells = texts[name][np.minimum(batch, len(labels[name]))]
+            else:
+                cells = np.ma.masked_equal(batch, ABSENT)
             columns[_RENAMED.get(name, name)] = cells.tolist()
         app.extend_columns(table, columns)

@@ -47,8 +47,11 @@ class Tasks:
         self.running.pop(info.task_id, None)
         if (executor := event.task_executor_metrics) and executor.heap > self.peak_heap.get(info.executor_id, 0):
             self.peak_heap[info.executor_id] = executor.heap
+        if event.stage_attempt_id < 0:
+            self._tabulate_ended()
+            event.stage_attempt_id = self._last_attempt(event.stage_id)
         self._ended.append(event)
-        if len(self._ended) >= _HELD_EVENTS or event.stage_attempt_id < 0:
+        if len(self._ended) >= _HELD_EVENTS:
             self._tabulate_ended()
             if len(self._tables["span"]["id"]) >= _BATCH:
                 self.flush()
@@ -57,7 +60,8 @@ class Tasks:
         self._tabulate_ended()
         if unfinished:
             running = list(self.running.values())
-            self._tabulate(running, [None] * len(running), [None] * len(running))
+            stages = self._tabulate(running, [None] * len(running), [None] * len(running))
+            self.ended_by_stage.update(dict.fromkeys(stages, 0))  # Only these tasks may tell of their stage.
         app = self._application()
         for table, columns in self._tables.items():
             app.extend_columns(table, columns)
@@ -85,7 +89,7 @@ class Tasks:
         ids = ["task:" + key for key in keys]
         partitions = [info.partition_id if info.partition_id >= 0 else info.index for info in infos]
         stages = [
-            _stage_id(e.stage_id, e.stage_attempt_id) if e.stage_attempt_id >= 0 else self._last_attempt(e.stage_id)
+            _stage_id(e.stage_id, e.stage_attempt_id if e.stage_attempt_id >= 0 else self._last_attempt(e.stage_id))
             for e in events
         ]
         self.hosts |= {info.executor_id: info.host for info in infos}
@@ -118,12 +122,12 @@ class Tasks:
                 table[name] += values
         return stages
 
-    def _last_attempt(self, stage: int) -> str:
+    def _last_attempt(self, stage: int) -> int:
         """Older Sparks give the attempt as -1 for a task that is launched just as its stage is cancelled."""
         attempt = 0
         while f"stage:{stage}.{attempt + 1}" in self.ended_by_stage:
             attempt += 1
-        return f"stage:{stage}.{attempt}"
+        return attempt
 
 
 def _figures(metrics: list[TaskMetrics | None]) -> Columns:

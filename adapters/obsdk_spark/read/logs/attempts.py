@@ -85,7 +85,8 @@ class Attempts:
         places, wanted = list(self._places), self.ids - (but or BitMap64())
         unpacked = (msgpack.decode(zlib.decompress(block)) for block in self._packed if wanted)
         for place, id, named, *ends in chain(chain.from_iterable(unpacked), self._successes):
-            if id in wanted:
+            begun_again = id in self.others and self.others[id].start  # As in a file that a later run appended to.
+            if id in wanted and not begun_again:
                 log, thread = places[place]
                 start, end = (_record(thread, *figures) for figures in ends)
                 yield Attempt(log, id, named, start, end, "Success")
