@@ -135,6 +135,7 @@ def test_a_plan_too_deep_to_parse_keeps_its_query():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_mutated_events_never_crash_and_the_path_still_tiles(seed):
     choose = random.Random(seed)
 

@@ -13,7 +13,7 @@ import obsdk
 from obsdk import edits, kinds
 from obsdk_diagnose.batch._candidates import Candidate
 from obsdk_diagnose.batch._totals import Totals, read
-from obsdk_diagnose.batch._workload import Stage, Workload
+from obsdk_diagnose.batch._workload import NEVER, Stage, Workload
 
 _NOTICEABLE_NS = 200_000_000
 _FEW_ROWS = 10_000
@@ -182,7 +182,7 @@ def _expected_ns(peers: _Peers) -> obsdk.Array:
     for wave in (peers.cold,) if has_no_like else (peers.cold, first):
         if wave.any():
             expected[wave] = np.maximum(expected[wave], _median(peers.net[wave]))
-    return np.asarray(expected * np.maximum(peers.load, 1), np.int64)
+    return np.asarray(np.clip(expected * np.maximum(peers.load, 1), -NEVER, NEVER), np.int64)
 
 
 def _slow_place(peers: _Peers, slowness: obsdk.Array, places: dict[int, str | None]) -> tuple[str, obsdk.Array] | None:

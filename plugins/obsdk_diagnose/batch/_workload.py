@@ -55,7 +55,8 @@ class Stage:
     def shortened(self, removed_ns: obsdk.Array) -> tuple[obsdk.edits.Shorten]:
         """The edit that takes so much off each of its tasks."""
         has_some = removed_ns >= 1
-        ids, amounts = compress(self.task_ids, has_some.tolist()), removed_ns[has_some].astype(int).tolist()
+        ids = compress(self.task_ids, has_some.tolist())
+        amounts = np.minimum(removed_ns[has_some], NEVER).astype(int).tolist()
         return (obsdk.edits.Shorten(dict(zip(ids, amounts, strict=True))),)
 
 
