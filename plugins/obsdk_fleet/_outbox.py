@@ -20,11 +20,13 @@ _QUEUED = """select 1 from run join log on log.name = run.log
     where run_key = :run_key and exported_to = :destination and tasks >= :task_attempts
     and (ended or not :ended and end_ms >= :end_ms)"""
 # Another copy stands for a run if it is the better one, or if its trace has gone out already. A trace that went out
-# before the run's end gives way to a whole one.
+# before the run's end gives way to a whole one. Any other that has begun to go out is finished.
 _HAS_STAND_IN = f"""select 1 from run a, run b join log on log.name = b.log
     left join traced on traced.run_key = b.run_key and destination = exported_to
     where a.log = ? and a.run_key = ? and exported_to = ? and b.run_key != a.run_key and {same_run("a", "b")}
-    and (not a.stored and (b.stored or {better("b", "a")}) or traced.ended >= a.ended)"""
+    and (not a.stored and (b.stored or {better("b", "a")}) or traced.ended >= a.ended)
+    and not exists (select 1 from traced own
+        where own.run_key = a.run_key and own.destination = exported_to and own.ended >= b.ended)"""
 _NOTE_TRACED = "replace into traced select run_key, ?, ended from outbox join run using (log, run_key) where id = ?"
 _NEXT = """select id, spans, log, run_key from outbox where spans is not null and tries >= ?
     and (tries >= 0 or not exists (select 1 from log where name = outbox.log and modified_s between ? and ?))

@@ -9,6 +9,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import cramjam
+import msgspec
 import pytest
 
 import obsdk
@@ -194,6 +195,29 @@ def test_an_event_log_that_comes_after_a_whole_trace_has_gone_out_sends_no_secon
     fleet.write("events", events)
     assert fleet.runs("parse_filename(source)", "read") == [("events",)]
     assert fleet.exported() == sent_later
+
+
+@pytest.mark.parametrize(("ended", "expected"), [(True, [b"text 2", b"text 3"]), (False, [b"events 1", b"events 2"])])
+@pytest.mark.slow
+def test_an_event_log_that_comes_while_a_trace_is_half_sent_leaves_one_whole_trace(fleet, ended, expected):
+    events, began = event_log(app(1))
+    outbox = fleet.output.state.outbox
+
+    def record(name, text, requests):
+        fleet.write(name, text)
+        (log,) = (log for log in logs_under(str(fleet.logs), "out") if not fleet.output.state.modified_s(log.name))
+        result = analyse(log._replace(without_end="read"), SETTINGS)
+        fleet.output.record(log, msgspec.structs.replace(result, spans=dict.fromkeys(result.spans, requests)))
+
+    record("text/driver.log", driver_log(app(1), began, ended=ended), ["text 1", "text 2", "text 3"])
+    outbox.sent(outbox.next_request()[0], None)
+    outbox.not_sent(outbox.next_request()[0], "down")
+    record("events", events, ["events 1", "events 2"])
+    sent = []
+    while request := outbox.next_request():
+        sent.append(request[1])
+        outbox.sent(request[0], None)
+    assert sorted(sent) == expected
 
 
 def test_an_output_inside_a_root_that_is_named_through_a_link_is_no_log(tmp_path):
