@@ -53,6 +53,12 @@ def test_a_baselines_count_is_no_part_of_a_frame():
     assert ("main", "step 1") in obsdk_profile.profile(load("main;step 1 5\nmain;other 2\n")).stacks
 
 
+def test_frames_that_differ_only_in_a_last_number_stay_apart():
+    trace = load("main;worker 1 30\nmain;worker 2 70\n")
+    assert obsdk_profile.profile(trace).stacks == {("main", "worker 1"): 30, ("main", "worker 2"): 70}
+    assert gaps(trace) == {}
+
+
 @pytest.mark.parametrize(
     "text", ["apples 3\npears 4\n", "12:00:01 INFO a;b took 5\n", "x = 1; y = 2\nz = 3; w = 4\n", "a;b;c\n1;2;3\n"]
 )

@@ -30,9 +30,10 @@ def read_folded(lines: Iterable[str]) -> Recording:
             counted.append((found[1], int(found[2])))
         else:
             bad.append(number)
-    # A difference of two profiles has the baseline's count before each line's own.
-    if len(counted) > 1 and all(_FOLDED.fullmatch(stack) for stack, _ in counted):
-        counted = [(stack.rsplit(maxsplit=1)[0], count) for stack, count in counted]
+    # A difference of two profiles has the baseline's count before each line's own, and each stack once.
+    later = {found[1]: count for stack, count in counted if (found := _FOLDED.fullmatch(stack))}
+    if len(later) == len(counted) > 1:
+        counted = list(later.items())
         recording.gap("profile_differential", "each line has two counts, so the first, a baseline's, was left out")
     for stack, count in counted:
         _add(recording, "cpu", [frame for frame in stack.split(";") if frame] or [NO_STACK], count, None)
