@@ -56,6 +56,18 @@ def test_a_reading_that_follows_a_tasks_last_is_not_counted_again(tmp_path):
     assert app.sql("select sum(executed) from storm_reading") == [(json.loads(last)["data"]["executed"],)]
 
 
+def test_a_worker_whose_port_is_learned_late_is_replaced_all_the_same(tmp_path):
+    bolt = {"task": 1, "port": 1, "component": "B", "spout": False, "executor": 1, "tasks": 1, "inputs": []}
+    events = [(1, "storm.worker", "old", {}), (2, "storm.task", "old", bolt), (60, "storm.task", "new", bolt)]
+    lines = [storm_workers.line(1, 0, 0, type="header", version=1, frameworks=["storm"], wall=0)]
+    for second, name, worker, data in events:
+        data = data | {"topology": "t-1-1", "worker": worker, "settings": {}}
+        lines.append(storm_workers.line(1, len(lines), second, name=name, data=data))
+    (file := tmp_path / "jvm.jsonl").write_text("".join(lines))
+    (app,) = obsdk.load(file).applications
+    assert app.sql("select end_ns from span where id = 'task:1:old'") == [(2 * storm_workers.SECOND,)]
+
+
 def test_reworded_lines_are_counted(tmp_path):
     text = log("worker")
     report = analyse(tmp_path, text.replace("Prepared bolt", "Readied bolt"))

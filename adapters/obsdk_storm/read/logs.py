@@ -90,7 +90,9 @@ class _LogReader:
         worker.port, worker.last_seen = port or worker.port, max(worker.last_seen, record.time_ns)
         if worker.log is None or self._log.kind == "capture":
             worker.log = self._log
-        if worker not in self._workers:
+        if self._newest.get(None) is worker:  # Its port may be known by now.
+            self._newest[worker.port] = self._newest.pop(None)
+        elif worker not in self._workers:
             self._newest[worker.port] = worker
         self._workers[worker], topology.worker_logs[self._log] = topology, worker
         return worker
