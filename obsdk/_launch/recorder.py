@@ -15,8 +15,9 @@ import platform
 import sys
 import threading
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from itertools import count
 from typing import Any, TypeVar, cast
@@ -26,6 +27,8 @@ _MAX_TEXT = 64 * 1024
 _DEFAULT_MAX_BYTES = 256 << 20
 _STDOUT_HEADER_NS = 60_000_000_000
 _Function = TypeVar("_Function", bound="Callable[..., Any]")
+# The ids of the spans that this thread or asyncio task is inside, outermost first. Both copies of this module share it.
+_INSIDE: ContextVar[tuple[str, ...]] = sys.__dict__.setdefault("_obsdk_inside", ContextVar("obsdk", default=()))
 
 
 def _read(path: str) -> str | None:
@@ -187,18 +190,49 @@ def _first_step(items: AsyncGenerator[object, object]) -> Awaitable[object]:
         sys.set_asyncgen_hooks(*hooks)
 
 
+def _innermost() -> str | None:
+    return next(reversed(_INSIDE.get()), None)
+
+
 class _Span:
     """It holds only text, so that PySpark can pickle a function that it decorates."""
 
     def __init__(self, name: str, attributes: Mapping[str, object]) -> None:
         self._fields = {"logger": "obsdk", "level": "INFO", "message": _text(name)}
         self._context = {key: _text(value) for key, value in attributes.items()}
+        self._blocks: list[str] = []
 
     def __enter__(self) -> None:
-        _record("log", {**self._fields, "marker": "begin", "context": self._context})
+        self._blocks.append(self._begin())
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _record("log", {**self._fields, "marker": "end", "exception": _failure(error)})
+        # Several threads or tasks can be in blocks of one span object.
+        id = next((id for id in reversed(_INSIDE.get()) if id in self._blocks), self._blocks[-1])
+        self._blocks.remove(id)
+        self._end(id, error)
+
+    def _begin(self, *, shares_thread: bool = False, adopts: bool = True) -> str:
+        id = os.urandom(6).hex()
+        data = {"id": id, "parent": _innermost(), "shares_thread": shares_thread}
+        _record("log", {**self._fields, "marker": "begin", "context": self._context, "data": data})
+        if adopts:
+            _INSIDE.set((*_INSIDE.get(), id))
+        return id
+
+    def _end(self, id: str, error: BaseException | None) -> None:
+        _INSIDE.set(tuple(other for other in _INSIDE.get() if other != id))
+        _record("log", {**self._fields, "marker": "end", "exception": _failure(error), "data": {"id": id}})
+
+    @contextmanager
+    def _suspendable(self, *, adopts: bool) -> Iterator[None]:
+        """Other code runs on its thread meanwhile. A generator adopts no spans, as they may be its consumer's."""
+        id = self._begin(shares_thread=True, adopts=adopts)
+        try:
+            yield
+        except BaseException as error:
+            self._end(id, error)
+            raise
+        self._end(id, None)
 
     def __call__(self, function: _Function) -> _Function:
         def call(*arguments: Any, **keywords: Any) -> Any:
@@ -206,15 +240,15 @@ class _Span:
                 return function(*arguments, **keywords)
 
         def generate(*arguments: Any, **keywords: Any) -> Any:
-            with self:
+            with self._suspendable(adopts=False):
                 return (yield from function(*arguments, **keywords))
 
         async def wait(*arguments: Any, **keywords: Any) -> Any:
-            with self:
+            with self._suspendable(adopts=True):
                 return await function(*arguments, **keywords)
 
         async def stream(*arguments: Any, **keywords: Any) -> Any:
-            with self, suppress(StopAsyncIteration):  # There is no `yield from` for these.
+            with self._suspendable(adopts=False), suppress(StopAsyncIteration):  # There is no `yield from` for these.
                 items = function(*arguments, **keywords)
                 step = _first_step(items)
                 while True:
@@ -247,4 +281,6 @@ class SpanHandler(logging.Handler):
                 fields: dict[str, object] = {"logger": record.name, "level": record.levelname, "marker": marker}
                 if record.thread not in (None, threading.get_ident()):  # Behind a QueueListener.
                     fields.update(thread=None, cpu=None, runq=None, logged_by=str(record.threadName))
+                elif marker == "begin":
+                    fields["data"] = {"parent": _innermost()}
                 _record("log", {**fields, "message": _text(record.getMessage()), "exception": _failure(error)})

@@ -239,7 +239,7 @@ def test_python_spans_nest_fail_and_know_their_threads(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_decorated_generator_or_coroutine_is_timed_while_it_works_and_can_be_sent_to_a_worker(tmp_path):
+def test_a_decorated_generator_or_coroutine_is_timed_to_its_last_step_and_can_be_sent_to_a_worker(tmp_path):
     code = """
         import asyncio, pickle
         from pyspark import cloudpickle
@@ -258,7 +258,7 @@ def test_a_decorated_generator_or_coroutine_is_timed_while_it_works_and_can_be_s
     assert {name for name, ns in spans if ns >= 20e6} == {"rows", "fetch"}
 
 
-def test_a_decorated_async_generator_is_timed_while_it_works_and_behaves_as_before(tmp_path):
+def test_a_decorated_async_generator_is_timed_to_its_last_step_and_behaves_as_before(tmp_path):
     code = """
         import asyncio
         from pyspark import cloudpickle
@@ -287,6 +287,68 @@ def test_a_decorated_async_generator_is_timed_while_it_works_and_behaves_as_befo
     assert python(code, tmp_path) == "None\nclosed\n[1, 2]\nsent\n1 2 caught\nclosed\n1\nclosed\n" * 2
     spans = obsdk.load(tmp_path).applications[0].sql("select end_ns - start_ns from span where kind = 'user'")
     assert [ns >= 20e6 for (ns,) in spans] == [True] * 3
+
+
+def user_spans(directory):
+    """Each one's name, parent, status and whether it has a thread's counters, in order of their ends."""
+    [app] = obsdk.load(directory).applications
+    return app.sql(
+        "select s.name, if(parent.kind = 'user', parent.name, null), s.status, "
+        "s.thread_id is not null or s.id in (select subject_id from measure) "
+        "from span s join span parent on parent.id = s.parent_id where s.kind = 'user' order by s.end_ns"
+    )
+
+
+@pytest.mark.parametrize("decorated", [True, False])
+def test_overlapping_calls_keep_their_own_ends_and_children(tmp_path, decorated):
+    code = f"""
+        import asyncio
+        span = obsdk.span("fetch")
+        async def work(first):
+            await asyncio.sleep(0)
+            with obsdk.span("parse"):
+                if first:
+                    raise ValueError
+        async def block(first):
+            with span:
+                await work(first)
+        fetch = span(work) if {decorated} else block
+        @obsdk.span("all")
+        async def main():
+            await asyncio.gather(fetch(True), fetch(False), return_exceptions=True)
+        asyncio.run(main())
+        """
+    python(code, tmp_path)
+    assert user_spans(tmp_path) == [
+        ("parse", "fetch", "failed", True),
+        ("fetch", "all", "failed", not decorated),
+        ("parse", "fetch", "succeeded", True),
+        ("fetch", "all", "succeeded", not decorated),
+        ("all", None, "succeeded", False),
+    ]
+    [app] = obsdk.load(tmp_path).applications
+    assert app.sql(
+        "select s.status, child.status from span s join span child on child.parent_id = s.id "
+        "where s.name = 'fetch' order by s.start_ns"
+    ) == [("failed", "failed"), ("succeeded", "succeeded")]
+
+
+def test_a_generator_takes_neither_its_consumers_spans_nor_its_counters(tmp_path):
+    code = """
+        @obsdk.span("read")
+        def read():
+            yield 1
+        with obsdk.span("copy"):
+            for row in read():
+                with obsdk.span("write"):
+                    pass
+        """
+    python(code, tmp_path)
+    assert user_spans(tmp_path) == [
+        ("write", "copy", "succeeded", True),
+        ("read", "copy", "succeeded", False),
+        ("copy", None, "succeeded", True),
+    ]
 
 
 def test_python_records_never_raise_and_stay_under_the_cap(tmp_path):

@@ -103,7 +103,7 @@ class ProcessLog:
             return msgspec.json.decode(record.json, type=shape, strict=False)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             remedy = "copy the capture again, or update obsdk"
-            self.add_gap("bad_event", f"a {record.event} event cannot be read ({error})", remedy)
+            self.add_gap("bad_event", f"a {record.event or record.marker} event cannot be read ({error})", remedy)
             return None
 
     def matcher(self, rules: Iterable[LogRule]) -> Callable[[LogRecord], tuple[str, re.Match[str]] | None]:

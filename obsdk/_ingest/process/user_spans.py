@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
+import msgspec
+
 from obsdk._ingest.process.log import Binding, ProcessLog
 from obsdk._ingest.process.records import LogRecord
 from obsdk._model.application import Application
@@ -11,11 +13,20 @@ from obsdk._model.application import Application
 _DEEPEST_NESTING = 16
 
 
+class _Call(msgspec.Struct):
+    """What Python's markers add. Markers with no id are paired by their text, and nested by their thread."""
+
+    id: str | None = None
+    parent: str | None = None
+    shares_thread: bool = False
+
+
 @dataclass(eq=False)
 class _Marked:
     id: str
     outer_id: str | None
     begin: LogRecord
+    shares_thread: bool
     end: LogRecord | None = None
 
 
@@ -43,18 +54,31 @@ def add_user_spans(log: ProcessLog) -> None:
             stack_trace=error,
             attributes=begin.context or None,
         )
-        log.bind(app, span.id, begin, end)
+        # A thread's counters and samples say nothing of a span that took turns on it with other code.
+        log.bind(app, span.id, msgspec.structs.replace(begin, thread=None) if span.shares_thread else begin, end)
 
 
 def _pairs(log: ProcessLog) -> list[_Marked]:
     spans: list[_Marked] = []
     open_spans: dict[object, list[_Marked]] = defaultdict(list)
+    open_calls: dict[str | None, _Marked] = {}
     strays = 0
     for record in (record for record in log.records if record.marker):
         stack = open_spans[record.thread or record.thread_name]
+        call = _Call() if record.json == b"null" else log.decode(record, _Call) or _Call()
         if record.marker == "begin":
-            spans.append(_Marked(f"user:{log.id}:{len(spans)}", stack[-1].id if stack else None, record))
-            stack.append(spans[-1])
+            around = filter(None, [*stack[-1:], open_calls.get(call.parent)])
+            outer = max(around, key=lambda span: span.begin.time_ns, default=None)
+            outer_id = outer.id if outer else None
+            spans.append(_Marked(f"user:{log.id}:{len(spans)}", outer_id, record, call.shares_thread))
+            if call.id:
+                open_calls[call.id] = spans[-1]
+            else:
+                stack.append(spans[-1])
+        elif call.id in open_calls:
+            open_calls.pop(call.id).end = record
+        elif call.id:
+            strays += 1
         elif record.marker == "end":
             for each in (stack, *open_spans.values()):  # Work can end on another thread than it began on.
                 if span := next((span for span in reversed(each) if span.begin.message == record.message), None):
