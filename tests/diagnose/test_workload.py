@@ -43,6 +43,16 @@ def test_a_task_keeps_its_slot_through_a_quick_handover_to_one_that_was_waiting(
     assert ms(stage.tail for stage in run.stages) == [30, 0, 0]
 
 
+def test_containers_hand_over_for_up_to_five_seconds():
+    run = workload([(10, 13_000, [(10, 1000), (5900, 7000), (12_000, 13_000)])], executors=())
+    assert ms(run.stages[0].durations) == [5890, 1100, 1000]
+
+
+def test_a_stage_that_is_ready_as_a_task_ends_was_waiting_for_its_slot():
+    run = workload([(10, 500, [(10, 500)]), (500, 900, [(599, 700), (800, 900)])])
+    assert [ms(stage.durations) for stage in run.stages] == [[589], [101, 100]]
+
+
 def test_a_wait_behind_another_stage_is_no_lead_and_one_on_an_idle_cluster_is():
     stages = [(0, 1000, [(0, 1000)]), (500, 1500, [(1000, 1500)]), (1470, 1600, [(1500, 1600)])]
     run = workload([*stages, (1600, 5000, [(4600, 5000)])])
