@@ -203,7 +203,8 @@ class _Span:
         self._blocks: list[str] = []
 
     def __enter__(self) -> None:
-        self._blocks.append(self._begin())
+        can_await = sys._getframe(1).f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+        self._blocks.append(self._begin(shares_thread=bool(can_await)))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Several threads or tasks can be in blocks of one span object.

@@ -304,11 +304,13 @@ def test_overlapping_calls_keep_their_own_ends_and_children(tmp_path, decorated)
     code = f"""
         import asyncio
         span = obsdk.span("fetch")
-        async def work(first):
-            await asyncio.sleep(0)
+        def parse(first):
             with obsdk.span("parse"):
                 if first:
                     raise ValueError
+        async def work(first):
+            await asyncio.sleep(0)
+            parse(first)
         async def block(first):
             with span:
                 await work(first)
@@ -321,9 +323,9 @@ def test_overlapping_calls_keep_their_own_ends_and_children(tmp_path, decorated)
     python(code, tmp_path)
     assert user_spans(tmp_path) == [
         ("parse", "fetch", "failed", True),
-        ("fetch", "all", "failed", not decorated),
+        ("fetch", "all", "failed", False),
         ("parse", "fetch", "succeeded", True),
-        ("fetch", "all", "succeeded", not decorated),
+        ("fetch", "all", "succeeded", False),
         ("all", None, "succeeded", False),
     ]
     [app] = obsdk.load(tmp_path).applications
