@@ -86,7 +86,7 @@ def assert_captured(capture):
     [app] = trace.applications
     assert app.sql("select count(*), count(thread_id) from span where kind = 'task'") == [(2, 2)]
     assert app.sql("select count(*) from span where name = 'Python worker'") == [(1,)]
-    assert gaps(trace) == {}
+    assert gaps(trace).keys() <= {"profile_python_not_covered"}  # Its Python task can be too short for py-spy.
 
 
 @pytest.mark.extended

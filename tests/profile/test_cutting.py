@@ -9,7 +9,9 @@ import pytest
 import obsdk
 import obsdk_profile
 from obsdk_profile._tables import Placement, store
+from obsdk_profile.read.captured import name_uncovered_python
 from obsdk_profile.read.recording import Recording, Sample, Stack
+from support.tables import add_span, trace_of
 
 MS = 1_000_000
 
@@ -165,3 +167,16 @@ def test_tasks_that_share_a_thread_are_not_guessed_between():
 def test_a_drivers_loose_times_give_the_overlap_to_the_later_task():
     trace = model([(0, "0", "a", 1, 0, 140), (1, "1", "a", 1, 100, 200)], [("a", 1, 120, "x")])
     assert list(obsdk_profile.profiles(trace, "task")) == ["task:1"]
+
+
+@pytest.mark.parametrize(("end_ms", "first"), [(30, "profile a longer run"), (5000, "install"), (None, "install")])
+def test_python_work_too_short_to_sample_is_not_blamed_on_py_spy_first(end_ms, first):
+    def fill(app):
+        app.end_ns = app.start_ns + 6000 * MS
+        add_span(app, "phase:0:python", None, 0, end_ms)
+        store(Recording("jvm"), "made up", Placement(app))
+        name_uncovered_python(app)
+
+    [gap] = trace_of(fill).applications[0].gaps
+    assert gap.code == "profile_python_not_covered"
+    assert gap.remedy.startswith(first)

@@ -10,6 +10,7 @@ from obsdk_profile._tables import REMEDIES, Placement, store
 from obsdk_profile.read.recording import Gauge, Recording
 
 _Time = Annotated[int, msgspec.Meta(ge=-(2**61), le=2**61)]
+_SPY_STARTS_NS = 2 * 10**9  # PythonWorkers.java looks for workers once a second, and waits to see each one busy.
 _PROCESS = """
     select id from process where pid = ? and boot_id is not distinct from ? and pid_namespace is not distinct from ?
     and (boot_id is not null or host is not distinct from ?) order by abs(start_ns - ?) nulls last"""
@@ -31,10 +32,17 @@ class FileFacts(msgspec.Struct):
 def name_uncovered_python(app: obsdk.Application) -> None:
     """For when no JVM has said why, as off Linux."""
     code = "profile_python_not_covered"
-    has_workers = app.sql("from span where kind = 'phase' and ends_with(id, ':python') limit 1")
+    [(workers, longest_ns)] = app.sql(
+        """select count(*), max(coalesce(end_ns, ?) - start_ns)
+           from span where kind = 'phase' and ends_with(id, ':python')""",
+        app.end_ns,
+    )
     explained = any(gap.code == code for gap in app.gaps)
-    if has_workers and not explained and not app.sql("from recording where profiler = 'py-spy' limit 1"):
-        app.add_gap(code, "Python workers' stacks are not covered: py-spy sampled none of them", REMEDIES[code])
+    if workers and not explained and not app.sql("from recording where profiler = 'py-spy' limit 1"):
+        remedy = REMEDIES[code]
+        if (longest_ns or 0) < _SPY_STARTS_NS:
+            remedy = f"profile a longer run, as py-spy can take 2 s to start on a busy worker; failing that, {remedy}"
+        app.add_gap(code, "Python workers' stacks are not covered: py-spy sampled none of them", remedy)
 
 
 class ProfiledJvm:
