@@ -2,21 +2,26 @@
 
 import argparse
 import re
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import count
 from pathlib import Path
 from random import Random
 
-from _measure import OBSDK, cost, report
+from _measure import OBSDK, SHARED, cost, paired, report
 from online import second_of_records, write_log
 from scaling import capture
 from support.storm_workers import write_worker
 
 MB = 1 << 20
 _TASK = re.compile(r"(Starting|Finished) (task .*?\))")
+_PUBLIC = ("spark-driver-public.log", "spark-run-06.log", "spark-run-09.log")
+_STAMP, _STAMPED = "%y/%m/%d %H:%M:%S", re.compile(r"^(\d\d/\d\d/\d\d [\d:]{8})", re.M)
+_ID = re.compile(r"(?:(?<=[Jj]ob )|(?<=[Ss]tage )|(?<=TID ))\d+")
 _CHATTER = (
     "INFO BlockManagerInfo: Added broadcast_{n}_piece0 in memory on node-{host}:40123 (size: 31.4 KiB, free: 2.1 GiB)",
     "INFO MemoryStore: Block rdd_{n}_7 stored as values in memory (estimated size 412.9 KiB, free 1803.2 MiB)",
@@ -50,7 +55,7 @@ def write_text(directory: Path, megabytes: int, lines_a_task: int) -> None:
         size = 0
         for number, message in enumerate(driver_messages(lines_a_task)):
             if number % 1000 == 0:
-                stamp = time.strftime("%y/%m/%d %H:%M:%S", time.gmtime(1_800_000_000 + number // 1000))
+                stamp = time.strftime(_STAMP, time.gmtime(1_800_000_000 + number // 1000))
             size += driver.write(f"{stamp} {message}\n")
             if message.startswith("INFO TaskSetManager") and (task := _TASK.search(message)):
                 said = "Running {}" if task[1] == "Starting" else "Finished {}. 1371 bytes result sent to driver"
@@ -74,9 +79,31 @@ def write_traces(path: Path, megabytes: int) -> None:
                     f"{frames}Caused by: java.io.IOException: no order {number} at jdbc:x://db?password=hunter2\n"
                     f"\tat com.acme.Orders.parse(Orders.java:{number})\n{frames}\t... 9 more"
                 )
-            stamp = time.strftime("%y/%m/%d %H:%M:%S", time.gmtime(1_800_000_000 + number // 100))
+            stamp = time.strftime(_STAMP, time.gmtime(1_800_000_000 + number // 100))
             if (size := size + file.write(f"{stamp} {message}\n")) > megabytes * MB:
                 return
+
+
+def write_repeated(path: Path, megabytes: int, log: Path) -> None:
+    """A real log's start, and then its jobs over and over, with later times and ids."""
+    text = log.read_text()
+    begin = text.rfind("\n", 0, text.index("Starting job")) + 1
+    jobs = text[begin : [*re.finditer(r"Job \d+ (finished|failed).*\n", text)][-1].end()]
+    times = {stamp: datetime.strptime(stamp, _STAMP) for stamp in _STAMPED.findall(jobs)}
+    length, ids = max(times.values()) - min(times.values()) + timedelta(seconds=1), max(map(int, _ID.findall(jobs))) + 1
+
+    def again(turn: int) -> str:
+        later = {stamp: (at + length * turn).strftime(_STAMP) for stamp, at in times.items()}
+        return _ID.sub(lambda id: str(int(id[0]) + ids * turn), _STAMPED.sub(lambda stamp: later[stamp[0]], jobs))
+
+    with path.open("w") as file:
+        file.write(text[:begin])
+        file.writelines(map(again, range(megabytes * MB // len(jobs))))
+
+
+def times_as_fast(release: str, path: Path, pairs: int) -> float:
+    ours, theirs = ([obsdk, "analyze", path, "--json"] for obsdk in (OBSDK, release))
+    return statistics.median(paired(lambda: cost(ours).cpu_s, lambda: cost(theirs).cpu_s, pairs))
 
 
 def write_capture(directory: Path, records: int) -> None:
@@ -109,12 +136,18 @@ def main() -> None:
     parser.add_argument("--traces-mb", type=int, default=100, help="1024 for the target on memory; 0 to skip")
     parser.add_argument("--records", type=int, default=200_000, help="in the capture; 0 to skip")
     parser.add_argument("--captured-tasks", type=int, default=20_000, help="in a capture of Spark; 0 to skip")
+    parser.add_argument("--public-mb", type=int, default=200, help="of each public log, repeated; 0 to skip")
+    parser.add_argument("--pairs", type=int, default=3, help="of runs on each public log")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         folder = Path(directory)
         if options.text_mb:
             write = partial(write_text, lines_a_task=options.lines_a_task)
             report("text, peak MB", growth("text", write, options.text_mb, folder, options.release), at_most=600)
+        for name in _PUBLIC if options.release and options.public_mb and SHARED.exists() else ():
+            write_repeated(folder / name, options.public_mb, SHARED / "text-logs" / name)
+            ratio = times_as_fast(options.release, folder / name, options.pairs)
+            report(f"{name} repeated, times as fast as the release", ratio, at_least=5)
         if options.traces_mb:
             report("traces, peak MB", growth("traces", write_traces, options.traces_mb, folder, None), at_most=500)
         if options.records:
