@@ -170,7 +170,9 @@ def main() -> None:
             continue
         tiny, usual, tenfold = cpu_s(write, 4, 3), cpu_s(write, size, 2), cpu_s(write, 10 * size, 1)
         figures = f"{tiny:.2f}, {usual:.2f} and {tenfold:.2f} CPU s"
-        report(f"{name} ({figures}), ten times over once", (tenfold - tiny) / (usual - tiny), at_most=11)
+        # The tiny run stands for the fixed cost, but it also did four units of work.
+        fixed = tiny - 4 * (usual - tiny) / (size - 4)
+        report(f"{name} ({figures}), ten times over once", (tenfold - fixed) / (usual - fixed), at_most=11)
 
 
 if __name__ == "__main__":
