@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
+from weakref import WeakSet
 
 import duckdb
 
@@ -51,6 +52,7 @@ class Loader:
         self._rejected = discovery.problems
         self._numbers = itertools.count(1)
         self._runs: dict[tuple[str, str], list[Application]] = {}
+        self._asked_for: WeakSet[Application] = WeakSet()
         shown: Any = options.get("show_settings") or ()
         self._secrets = Secrets((name for names in plugins.call("obsdk_harmless_settings") for name in names), shown)
 
@@ -77,6 +79,7 @@ class Loader:
         for app in reversed(known):
             if _compatible(app.attempt, attempt) and _compatible(app.run, run):
                 app.attempt, app.run = app.attempt or attempt, run if app.run is None else app.run
+                self._asked_for.add(app)
                 return app
         app = self._new_application(framework, id, attempt)
         app.run, app.options, app._secrets = run, self.options, self._secrets
@@ -102,6 +105,23 @@ class Loader:
         """Give up on one source and go on: this becomes a warning, or the error if nothing at all can be read."""
         raise_if_fatal(error)
         self._rejected.append(error)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Read one source in this block. An `InputError` rejects it, and discards the applications that it began.
+
+        An earlier application that the block asked for gets the gap `source_part_read`.
+        """
+        earlier = len(self.applications)
+        self._asked_for.clear()
+        try:
+            yield
+        except InputError as error:
+            self.reject(error)
+            for app in self.applications[earlier:]:
+                self.discard(app)
+            for app in self._asked_for:
+                app.add_gap("source_part_read", f"one of its sources was read only in part: {error}")
 
     def warn(self, message: str, code: str = "skipped") -> None:
         """Report something that belongs to no one application. A watch shows it at once, as a loss with this code."""

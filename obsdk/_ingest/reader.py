@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from obsdk._errors import InputError
 from obsdk._ingest.process.log import ProcessLog
 from obsdk._ingest.process.records import LogRecord
 from obsdk._ingest.sources.source import Source
@@ -43,12 +42,10 @@ class Reader(Generic[Origin, Piece]):
         """Read stored input to its end. Override it to look at the origins first, or to order them."""
         for origin in origins:
             pieces: Iterable[Any] = [b""] if isinstance(origin, Source) and origin.url else origin.blocks()
-            try:
+            with self.loader.reading():
                 for piece in pieces:
                     self.feed(origin, piece)
                 self.close(origin)
-            except InputError as error:
-                self.loader.reject(error)
         self.finish()
 
 

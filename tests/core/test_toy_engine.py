@@ -13,9 +13,14 @@ TOY = ROOT / "examples" / "toy-engine"
 
 
 @pytest.fixture(scope="module")
-def trace():
-    plugin = ModuleType("toy")
-    vars(plugin).update(runpy.run_path(TOY / "toy.py"))
+def plugin():
+    module = ModuleType("toy")
+    vars(module).update(runpy.run_path(TOY / "toy.py"))
+    return module
+
+
+@pytest.fixture(scope="module")
+def trace(plugin):
     return obsdk.load(TOY / "nightly.jsonl", plugins=[plugin])
 
 
@@ -29,6 +34,19 @@ def test_it_gets_the_shared_findings_and_its_own_priced_and_in_its_words(trace):
 
 def test_its_fixes_apply_together(trace):
     assert obsdk_diagnose.what_if(trace, fixes=[1, 2]).predicted_s == 10 + 2
+
+
+@pytest.mark.parametrize(("run", "gaps"), [("nightly", ["source_part_read"]), ("weekly", [])])
+def test_half_of_a_refused_file_never_passes_for_a_whole_run(plugin, tmp_path, run, gaps):
+    whole = (TOY / "nightly.jsonl").read_text()
+    (tmp_path / "a").write_text(whole)
+    (tmp_path / "b").write_text(whole.replace("nightly", run) + "x" * 2_000_000 + "\n")
+    options = {"plugins": [plugin], "limits": obsdk.Limits(max_line_bytes=1_000_000)}
+    trace = obsdk.load(tmp_path, **options)
+    assert [(app.id, [gap.code for gap in app.gaps]) for app in trace.applications] == [("nightly", gaps)]
+    assert ["--max-line-bytes" in warning for warning in trace.warnings] == [True]
+    with pytest.raises(obsdk.InputError, match="--max-line-bytes"):
+        obsdk.load(tmp_path / "b", **options)
 
 
 def test_it_is_short_and_uses_only_public_names():

@@ -69,6 +69,12 @@ def test_the_public_local_log_agrees_with_its_own_totals(shared):
     ) == [(6, 80001, 2142459, 503, 18)]
 
 
+def test_a_history_that_is_refused_part_of_the_way_gives_no_job():
+    content = history("attempts") + b"x" * 2_000_000 + b"\n"
+    with pytest.raises(obsdk.InputError, match="--max-line-bytes"):
+        obsdk.load(io.BytesIO(content), limits=obsdk.Limits(max_line_bytes=1_000_000))
+
+
 def test_a_history_directory_gives_each_job_its_own_settings():
     trace = obsdk.load(hadoop.recorded(name).history for name in ("spill", "healthy", "kill"))
     assert trace.warnings == []

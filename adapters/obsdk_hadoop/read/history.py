@@ -18,10 +18,8 @@ _ATTEMPT_EVENT = re.compile(r"(?:MAP|REDUCE)_ATTEMPT_(STARTED|FINISHED|FAILED|KI
 def read(loader: obsdk.Loader, histories: list[obsdk.Source]) -> None:
     # Each attempt of the application master leaves a file in the staging directory; the last knows most.
     for source in sorted(histories, key=lambda source: source.name):
-        try:
+        with loader.reading():
             _read_history(loader, source)
-        except obsdk.InputError as error:
-            loader.reject(error)
     jobs = {app.id: app for app in loader.applications if app.framework == "hadoop"}
 
     def owner(source: obsdk.Source) -> obsdk.Application | None:
