@@ -1,11 +1,12 @@
 """Captures of Flink, Storm, Beam and Hadoop, followed while they are written. Kafka's are in tests/kafka."""
 
+import gc
 import json
 import random
 import re
 import tracemalloc
 from collections import deque
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import pytest
 
@@ -155,7 +156,20 @@ def test_memory_stays_flat_while_workers_come_and_go(tmp_path):
         finally:
             tracemalloc.stop()
 
+    held(10)  # The first run in a process takes half a megabyte more, once.
     assert held(30) < 1.5 * held(3)
+
+
+def test_workers_that_went_with_their_tasks_open_are_let_go(tmp_path):
+    def logs_alive():
+        gc.collect()
+        return sum(type(each) is obsdk.ProcessLog for each in gc.get_objects())
+
+    for process in range(20):
+        write_worker(tmp_path, process + 1, range(1000 + 50 * process, 1051 + 50 * process))
+    before, windows = logs_alive(), watch(tmp_path, "50s")
+    assert list(islice(windows, 18))[-1].end_ns == 1900 * SECOND
+    assert logs_alive() - before <= 4  # Two are yet to end, and the newest two may still write.
 
 
 def test_a_capture_with_nothing_to_follow_says_so(tmp_path):

@@ -116,6 +116,11 @@ class Rows:
         holds, self._holds = self._holds, {key: hold for key, hold in self._holds.items() if hold.teller is not teller}
         return len(holds) > len(self._holds)
 
+    def forget(self, teller: object) -> None:
+        """A log will say no more. A stream's tasks that it left open are kept only as long as ended ones."""
+        for id in [id for id, task in self._open.items() if task["teller"] is teller and self.app.streaming]:
+            self._remember(self._ended, id, self._open.pop(id) | {"teller": None})
+
     def update(self, known_ns: int | None = None) -> Update:
         """What has been settled since the last call. Nothing unread is from before `known_ns`."""
         stream, self._stream = self._stream, {}
@@ -161,7 +166,7 @@ class Rows:
             self._open[id] = task
         if self.app.streaming:
             if end is not None:
-                self._remember(self._ended, id, task)
+                self._remember(self._ended, id, task | {"teller": None})
                 self._holds.pop(id, None)
             elif start is not None:
                 self._holds.setdefault(id, _Hold(start, start + _TASK_PATIENCE_NS, teller))

@@ -57,6 +57,8 @@ class Session(Loader):
         for log, own in readers.items():
             for reader in own:
                 self.run(reader.close, log, teller=log)
+            for rows in self.rows.values():
+                rows.forget(log)
 
     def take_gaps(self, log: ProcessLog) -> None:
         self.gaps += [(code, count, message) for code, message, _, count in log._gaps]
