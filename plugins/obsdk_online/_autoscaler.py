@@ -30,6 +30,7 @@ class Autoscaler:
     max_parallelism: int
     shrink_after_s: float
     on_decision: Callable[[obsdk.OtlpSpan], object]
+    _began_ns: int = field(default_factory=time.time_ns, init=False)
     _jobs: dict[str, _Job] = field(default_factory=dict, init=False)
     _thread: threading.Thread | None = field(default=None, init=False)
 
@@ -44,7 +45,8 @@ class Autoscaler:
             job.direction, job.since_ns = direction, window.end_ns
         lasted_s = (window.end_ns - job.since_ns) / 1e9
         is_due = lasted_s > 0 and lasted_s >= (_GROW_AFTER_S if direction > 0 else self.shrink_after_s)
-        if direction and is_due and time.monotonic() >= job.rests_until:
+        is_backlog = window.end_ns < self._began_ns  # Later windows, which are about to come, may want otherwise.
+        if direction and is_due and not is_backlog and time.monotonic() >= job.rests_until:
             self._thread = threading.Thread(target=self._act, args=(window, job), name="obsdk-scale", daemon=True)
             self._thread.start()
 

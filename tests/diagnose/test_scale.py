@@ -166,7 +166,10 @@ def test_the_commands_on_a_recording():
 
 @pytest.mark.parametrize(
     ("arriving", "instances", "needed", "age_s", "windows", "after"),
-    [(450, 2, 6, 0, 2, 4), (450, 2, 6, 600, 9, 2), (50, 4, 1, 0, 3, 4), (50, 4, 1, 0, 4, 2), (450, 4, 6, 0, 9, 4)],
+    [
+        *[(450, 2, 6, 0, 2, 4), (450, 2, 6, 600, 9, 2), (50, 4, 1, 0, 3, 4), (50, 4, 1, 0, 4, 2), (450, 4, 6, 0, 9, 4)],
+        *[(450, 2, 6, 40, 4, 2), (50, 4, 1, 30, 5, 2)],  # A backlog decides nothing, but counts towards the wait.
+    ],
 )
 def test_the_autoscaler_keeps_to_its_bounds_and_waits(arriving, instances, needed, age_s, windows, after):
     job, decisions = Job(arriving, instances), []
