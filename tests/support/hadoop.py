@@ -4,7 +4,6 @@
 """
 
 import gzip
-import os
 import re
 import shlex
 import shutil
@@ -91,8 +90,7 @@ def _environment(version):
         return env
     create = [require("micromamba", "see CONTRIBUTING.md"), "create", "-q", "-y", "-c", "conda-forge", "openjdk=11"]
     made = toolbox.cached(["openjdk-11"], lambda at: subprocess.run([*create, "-p", at / "env"], check=True))
-    home = made / "env" / "lib" / "jvm"
-    return env | {"JAVA_HOME": str(home), "PATH": f"{home / 'bin'}{os.pathsep}{env['PATH']}"}
+    return env | {"HADOOP_JAVA_HOME": str(made / "env" / "lib" / "jvm")}
 
 
 def _gather(work, directory):
