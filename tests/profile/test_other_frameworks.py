@@ -34,7 +34,7 @@ def assert_lands_on(directory, method, application=None, share=0.99, **place):
 
 @pytest.mark.parametrize(
     ("options", "variant", "method", "component"),
-    [(JFR, "swamped", "Orders$Step.spin", "Slow"), (WALL, "slow", "Orders$Step.execute", "Slow")],
+    [(JFR, "swamped", "Orders$Step.spin", "Slow"), (WALL, "slow", "org.apache.storm.utils.Utils.sleep", "Slow")],
     ids=["jfr", "wall"],
 )
 def test_storm(options, variant, method, component, tmp_path):
