@@ -61,7 +61,9 @@ def test_a_job_that_cannot_be_rescaled_safely_is_left_as_it_is(start):
 def test_the_default_scheduler_refuses(tmp_path):
     with flink.cluster(tmp_path, settings={"taskmanager.numberOfTaskSlots": 8}) as cluster:
         (job,) = scaled_flink.submit(cluster, {"orders": ("plain", 300, 1)}).values()
-        assert "jobmanager.scheduler: adaptive" in support.cli("scale", job.source, "--apply", expect=2).stderr
+        # A job that has only just started has no busy time yet, and is refused for that first.
+        refusals = (support.cli("scale", job.source, "--apply", expect=2).stderr for _ in range(4))
+        assert "jobmanager.scheduler: adaptive" in next(each for each in refusals if "try again" not in each)
         assert set(job.parallelism().values()) == {1}
 
 
