@@ -80,12 +80,15 @@ class Cluster(Shell):
     def __init__(self, launcher, master, home, public, conf=(), env=(), version="4.3"):
         self.spark, self.master, self.public, self.conf = spark(version), master, public, dict(conf)
         self.jar = orders_jar(public, self.spark)
+        # Spark 3 starts a driver on a standalone worker without the flags that Java 17 needs.
+        opened = ("sun.nio.ch", "java.nio", "java.lang.invoke", "java.util") if version.startswith("3") else ()
+        self.driver_jvm = LIGHT_JVM + "".join(f" --add-opens=java.base/{name}=ALL-UNNAMED" for name in opened)
         inherited = {k: v for k, v in self.spark.env(home).items() if not k.startswith(("SPARK_LOCAL", "SPARK_WORKER"))}
         super().__init__(launcher, home, inherited | dict(env))
 
     def command(self, mode, job, conf=(), events=None):
         """A spark-submit command. A job that is no Python file is the arguments of the example's."""
-        settings = self.conf | {"spark.driver.memory": "512m", "spark.driver.extraJavaOptions": LIGHT_JVM}
+        settings = self.conf | {"spark.driver.memory": "512m", "spark.driver.extraJavaOptions": self.driver_jvm}
         if events:
             settings |= {"spark.eventLog.enabled": "true", "spark.eventLog.dir": events}
             settings |= {"spark.eventLog.compress": "false", "spark.eventLog.rolling.enabled": "false"}
