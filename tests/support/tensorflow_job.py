@@ -136,7 +136,8 @@ def no_prefetch(out, fixed):
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False
     dataset = examples().batch(BATCH).map(lambda ids: tf.stack([in_python(lambda i: fetch(fetch(i)))(ids[0])] * BATCH))
-    loop(out, (dataset.prefetch(AUTOTUNE) if fixed else dataset).with_options(options), tf.function(model_step(160)))
+    # The step must outlast the input on a fast machine too, or a parallel map would save more.
+    loop(out, (dataset.prefetch(AUTOTUNE) if fixed else dataset).with_options(options), tf.function(model_step(800)))
 
 
 def no_cache(out, fixed):
