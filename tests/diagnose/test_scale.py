@@ -174,6 +174,8 @@ def test_the_commands_on_a_recording():
 def test_the_autoscaler_keeps_to_its_bounds_and_waits(arriving, instances, needed, age_s, windows, after):
     job, decisions = Job(arriving, instances), []
     autoscaler = Autoscaler(job.load, 2, 4, 30, decisions.append)
+    if age_s == 600:  # Windows that come late to a long watch, and so are no backlog.
+        autoscaler._began_ns = 0
     operators = [obsdk.Window.Operator("slow map", instances, needed, *[None] * 8)]
     shares = {f"by_{name}": {} for name in ("activity", "worker", "operator", "channel")}
     for number in range(windows):
